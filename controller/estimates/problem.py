@@ -1,0 +1,96 @@
+"""What rules and estimators see: a rising curve on a linear scale, and the trials so far."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from limen.controller.spec import Axis, Levels, Spec, Target
+from limen.controller.spec.tables import MAX_MAGNITUDE
+
+Array = NDArray[np.float64]
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """A spec in working coordinates. `axis.inward` brings a level there from the user's units."""
+
+    target: Target
+    guess: float
+    spread: float
+    low: float  # the lowest level allowed, or −inf
+    high: float
+    planned_trials: int | None
+    axis: Axis
+    levels: Levels  # in the user's units
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Problem":
+        axis, levels, stimulus = Axis.of(spec), Levels(spec), spec.stimulus
+        assert stimulus.guess is not None and stimulus.spread is not None  # parse_spec fills them in
+        floored = stimulus.min is not None or levels.lowest > (1 / MAX_MAGNITUDE if axis.log else -1e99)
+        capped = stimulus.max is not None or stimulus.levels is not None
+        low, high = sorted(
+            (
+                axis.inward(levels.lowest) if floored else -axis.sign * math.inf,
+                axis.inward(levels.highest) if capped else axis.sign * math.inf,
+            )
+        )
+        return cls(
+            target=spec.target,
+            guess=axis.inward(stimulus.guess),
+            spread=stimulus.spread,
+            low=low,
+            high=high,
+            planned_trials=spec.stop.trials,
+            axis=axis,
+            levels=levels,
+        )
+
+    def nearest(self, t: float) -> float:
+        """The allowed level nearest to t, both in working coordinates."""
+        return self.axis.inward(self.levels.nearest(self.axis.outward(t)))
+
+
+class Trials:
+    """Levels applied (working coordinates), responses and sizes: y has mean size·M(x). It only grows."""
+
+    def __init__(self) -> None:
+        self._x, self._y, self._size = np.empty((3, 64))
+        self.n = 0
+
+    @classmethod
+    def of(cls, x: Array, y: Array, size: Array) -> "Trials":
+        """Shares the arrays, and never writes to them."""
+        trials = cls()
+        trials._x, trials._y, trials._size, trials.n = x, y, size, len(x)
+        return trials
+
+    def append(self, x: float, y: float, size: float) -> None:
+        n = self.n
+        if n == len(self._x):
+            grown = np.empty((3, n + n // 2 + 64))
+            grown[:, :n] = self._x, self._y, self._size
+            self._x, self._y, self._size = grown
+        self._x[n], self._y[n], self._size[n] = x, y, size
+        self.n = n + 1
+
+    def row(self, index: int) -> tuple[float, float, float]:
+        """x, y and size of a trial, for 0 <= index < n."""
+        return self._x.item(index), self._y.item(index), self._size.item(index)
+
+    def first(self, n: int) -> "Trials":
+        """A snapshot, in constant time."""
+        return Trials.of(self.x[:n], self.y[:n], self.size[:n])
+
+    @property
+    def x(self) -> Array:
+        return self._x[: self.n]
+
+    @property
+    def y(self) -> Array:
+        return self._y[: self.n]
+
+    @property
+    def size(self) -> Array:
+        return self._size[: self.n]

@@ -1,0 +1,70 @@
+"""`limen.Search`: ask and tell in process, with no daemon and no disk."""
+
+from collections.abc import Iterator
+
+from limen.controller.errors import FinishedError, SpecError
+from limen.controller.results import Estimate, Guarantee
+from limen.controller.search.track import EndReason, Track
+from limen.controller.spec import SpecSource, parse_spec
+
+
+class Search:
+    """Finds one threshold.
+
+    >>> search = Search({"target": {"p": 0.5}, "stimulus": {"guess": 10, "spread": 1}, "stop": {"trials": 30}})
+    >>> for x in search:
+    ...     search.tell(x > 10.4)
+    """
+
+    def __init__(self, spec: SpecSource) -> None:
+        parsed = parse_spec(spec)
+        if parsed.tracks or parsed.schedule.catch_rate:
+            raise SpecError("A Search has one track and no catch trials. Use `limen run` or limen.Client.")
+        self._track = Track(parsed)
+        self.spec = self._track.spec
+        self._previous: tuple[float, ...] = ()
+        self._pending: float | None = None
+
+    def ask(self) -> float:
+        """The next level; the same until told. Raises FinishedError once a key of [stop] is met."""
+        if self._pending is None:
+            self._refuse_if_finished()
+            self._pending = self._track.level_for(self._track.advice(), self._previous)
+        return self._pending
+
+    def tell(self, y: float, x: float | None = None, *, exposure: float | None = None) -> None:
+        """Records the response to the level asked, or to `x` if another level was really given."""
+        target = self.spec.target
+        y, size = target.checked(y), target.checked_size(exposure)
+        if x is None:
+            x = self.ask()
+        else:
+            x = self.spec.stimulus.checked(x)
+            self._refuse_if_finished()
+        self._track.record(x, y, size)
+        self._previous, self._pending = (x,), None
+
+    def estimate(self) -> Estimate:
+        return self._track.estimate()
+
+    def guarantee(self) -> Guarantee:
+        """The theorem that covers this search, if any."""
+        return self._track.rule.guarantee()
+
+    @property
+    def trials(self) -> int:
+        return self._track.observed
+
+    @property
+    def finished(self) -> EndReason | None:
+        """Why the search should end, or None while it should go on."""
+        return self._track.end_reason()
+
+    def __iter__(self) -> Iterator[float]:
+        """Each level, until `finished`."""
+        while not self.finished:
+            yield self.ask()
+
+    def _refuse_if_finished(self) -> None:
+        if reason := self._track.goal_reached():
+            raise FinishedError(f"The search has met stop.{reason}. Read its estimate(), or start another.")

@@ -1,0 +1,25 @@
+"""The run spec: its keys, its checks and its defaults. Loads neither NumPy nor SciPy."""
+
+from limen.controller.spec.levels import Axis, Levels
+from limen.controller.spec.parsing import SpecSource, parse_spec, read_spec, track_specs
+from limen.controller.spec.sections import Schedule, Simulation, Spec, Stimulus, Stop, Target
+from limen.controller.spec.tables import Positive, Table, convert, suggest
+
+__all__ = [
+    "Axis",
+    "Levels",
+    "Positive",
+    "Schedule",
+    "Simulation",
+    "Spec",
+    "SpecSource",
+    "Stimulus",
+    "Stop",
+    "Table",
+    "Target",
+    "convert",
+    "parse_spec",
+    "read_spec",
+    "suggest",
+    "track_specs",
+]

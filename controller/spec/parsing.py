@@ -1,0 +1,168 @@
+"""Reads a spec, checks its tables against each other and fills in the starting point."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from limen.controller.errors import ResponseError, SpecError
+from limen.controller.spec.device import Driven
+from limen.controller.spec.levels import Axis, Levels
+from limen.controller.spec.sections import Row, Spec, TrackTable
+from limen.controller.spec.tables import MAX_MAGNITUDE, Positive, convert
+
+MAX_SPEC_BYTES = 4 * 2**20
+SPREADS_BETWEEN_LIMITS = 8
+
+SpecSource = Spec | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def read_spec(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The contents of a TOML or JSON spec file, unchecked."""
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_SPEC_BYTES + 1)
+        if len(data) > MAX_SPEC_BYTES:
+            raise SpecError(f"{path} is over {MAX_SPEC_BYTES >> 20} MiB, the limit for a spec.")
+        text = data.decode("utf-8-sig")
+        if path.suffix.lower() == ".json":
+            return msgspec.json.decode(text, type=dict[str, Any])
+        return tomllib.loads(text)
+    except OSError as error:
+        raise SpecError(f"Can't read the spec {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise SpecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise SpecError(
+            f"{path} can't be parsed: {error}. Text takes straight quotes, and numbers a decimal point."
+        ) from None
+
+
+def parse_spec(source: SpecSource) -> Spec:
+    """A checked spec. Without tracks, its `guess` and `spread` are filled in. Rules check [rule]."""
+    if isinstance(source, Spec):
+        return source
+    raw = read_spec(source) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(raw, Mapping):
+        raise SpecError("A spec is a table of tables, such as {'target': {'p': 0.5}, 'stimulus': {...}}.")
+    device = raw.get("device", {})
+    if isinstance(device, Mapping):
+        raw = {"target": {}, **raw, "device": {"driver": "manual", **device}}
+    spec = convert(raw, Spec)
+    _check_track_values(spec)
+    if spec.tracks:
+        track_specs(spec)
+        return spec
+    return _completed(spec)
+
+
+def track_specs(spec: Spec) -> dict[str, Spec]:
+    """A whole spec for each track, by name. A spec without tracks is its own single track, named ""."""
+    if not spec.tracks:
+        return {"": spec}
+    specs: dict[str, Spec] = {}
+    for track in spec.tracks:
+        if track.name in specs:
+            raise SpecError(f"tracks: two are named '{track.name}'. Give each its own name.")
+        try:
+            specs[track.name] = _completed(_merged(spec, track))
+        except SpecError as error:
+            raise SpecError(f"Track '{track.name}': {error}") from None
+    return specs
+
+
+def _merged(spec: Spec, track: TrackTable) -> Spec:
+    if spec.initial:
+        raise SpecError("initial: in a run with tracks, give each track its own.")
+    if run_wide := {"attempts", "duration_s"} & track.stop.keys():
+        raise SpecError(f"stop.{min(run_wide)} holds for the whole run. Move it to [stop].")
+    tables: dict[str, Any] = {}
+    for name in ("target", "stimulus", "stop", "simulation"):
+        shared = getattr(spec, name)
+        tables[name] = convert(asdict(shared) | getattr(track, name), type(shared), name)
+    for key, narrower in (("min", max), ("max", min), ("max_rise", min), ("max_fall", min)):
+        outer, inner = getattr(spec.stimulus, key), getattr(tables["stimulus"], key)
+        if outer is not None and (inner is None or narrower(outer, inner) != inner):
+            raise SpecError(f"stimulus.{key} may only narrow the run's, which is {outer:g}.")
+    same_rule = track.rule.get("name") in (None, spec.rule.get("name"))
+    rule = spec.rule | track.rule if same_rule else track.rule
+    return replace(spec, **tables, rule=rule, initial=track.initial, tracks=[])
+
+
+def _check_track_values(spec: Spec) -> None:
+    wanted = spec.device.track_values() if isinstance(spec.device, Driven) else set()
+    for values in [track.values for track in spec.tracks] or [{}]:
+        if missing := wanted - values.keys():
+            raise SpecError(
+                f"device: nothing gives {{{min(missing)}}} a value. "
+                "Mend its spelling, or put it in every track's `values`."
+            )
+
+
+def _completed(spec: Spec) -> Spec:
+    stimulus = spec.stimulus
+    if isinstance(spec.device, Driven):
+        if stimulus.levels is None and (stimulus.min is None or stimulus.max is None):
+            raise SpecError("Driving an instrument needs hard limits. Set stimulus.min and stimulus.max.")
+        if spec.stop.trials is None:
+            raise SpecError("Driving an instrument needs a cap on trials. Set stop.trials.")
+    levels = Levels(spec)
+    catch = spec.schedule.catch_level
+    if spec.schedule.catch_rate and (catch is None or levels.nearest(catch) != catch):
+        raise SpecError("schedule.catch_level: catch trials need a level within the limits and on the grid.")
+    _check_initial(spec)
+    guess, spread = _starting_point(spec, levels)
+    return replace(spec, stimulus=replace(stimulus, guess=guess, spread=spread))
+
+
+def _check_initial(spec: Spec) -> None:
+    for index, (x, y, *size) in enumerate(spec.initial):
+        try:
+            spec.stimulus.checked(x)
+            if size and spec.target.response == "binary":
+                convert(asdict(spec.target) | {"batch": round(size[0])}, type(spec.target)).checked(y)
+            else:
+                spec.target.checked(y)
+                spec.target.checked_size(size[0] if size and size[0] != 1 else None)
+        except (ResponseError, SpecError) as error:
+            raise SpecError(f"initial[{index}]: {error}") from None
+
+
+class _Hints(msgspec.Struct):
+    """The keys of [rule] that say where a search starts."""
+
+    mu_min: float | None = None
+    mu_max: float | None = None
+    sigma_guess: Positive | None = None
+    slope: Positive | None = None
+    step: Positive | None = None
+    prior: list[Row] | None = None
+
+
+def _starting_point(spec: Spec, levels: Levels) -> tuple[float, float]:
+    stimulus, axis = spec.stimulus, Axis(log=spec.stimulus.scale == "log")
+    known = {key: value for key, value in spec.rule.items() if key in _Hints.__struct_fields__}
+    hints = convert(known, _Hints, "rule")
+    limits = [stimulus.min, stimulus.max] if stimulus.levels is None else [levels.lowest, levels.highest]
+    ranges = [[hints.mu_min, hints.mu_max], limits, [row[0] for row in (hints.prior or []) + spec.initial]]
+    ends = next(([axis.inward(x) for x in xs] for xs in map(_whole, ranges) if xs), [])
+
+    guess = stimulus.guess
+    if guess is None and ends:
+        guess = axis.outward((min(ends) + max(ends)) / 2)
+        guess = guess if stimulus.contains(guess) else levels.nearest(guess)
+    spread = stimulus.spread or hints.sigma_guess or hints.step or (hints.slope and 1 / hints.slope)
+    if not spread and ends:
+        spread = (max(ends) - min(ends)) / SPREADS_BETWEEN_LIMITS
+    if guess is None or not spread or not 1 / MAX_MAGNITUDE <= spread <= MAX_MAGNITUDE:
+        raise SpecError("stimulus: a search needs a starting point. Give min and max, or guess and spread.")
+    return guess, spread
+
+
+def _whole(values: list[Any]) -> list[float]:
+    return [] if None in values else values

@@ -1,0 +1,160 @@
+"""The tables of a spec, each with the checks that need no other table."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from limen.controller.errors import ResponseError
+from limen.controller.spec.device import AnyDevice, Manual
+from limen.controller.spec.tables import MAX_MAGNITUDE, Count, Name, Positive, Seed, Table
+
+MAX_LEVELS = 100_000
+MAX_TRACKS = 1_000
+MAX_INITIAL_TRIALS = 100_000
+
+Rate = Annotated[float, Meta(ge=0, lt=1)]
+Row = Annotated[list[float], Meta(min_length=2, max_length=3)]
+
+
+class Target(Table, frozen=True, kw_only=True):
+    p: float
+    response: Literal["binary", "count", "continuous"] = "binary"
+    direction: Literal["rising", "falling"] = "rising"
+    guess_rate: Rate = 0.0
+    lapse_rate: Rate = 0.0
+    batch: Count = 1  # specimens in a binary trial; y is how many responded
+    exposure: Positive = 1.0  # counting time of a trial; p is then a rate
+
+    def __post_init__(self) -> None:
+        if self.response == "binary":
+            if not self.guess_rate < self.p < 1 - self.lapse_rate:
+                raise ValueError(
+                    f"p = {self.p:g} is never reached: a binary curve runs from {self.guess_rate:g} "
+                    f"(guess_rate) to {1 - self.lapse_rate:g} (1 - lapse_rate). Choose a p between them."
+                )
+        elif self.guess_rate or self.lapse_rate or self.batch != 1:
+            raise ValueError("guess_rate, lapse_rate and batch are for binary responses. Remove them.")
+        if self.response == "count" and self.p <= 0:
+            raise ValueError(f"p = {self.p:g} is never reached: a mean count is above 0.")
+        if self.response != "count" and self.exposure != 1:
+            raise ValueError('exposure is for response = "count". Remove it.')
+
+    @property
+    def size(self) -> float:
+        """The usual size of a trial: its response has mean size·M(x)."""
+        return self.batch * self.exposure
+
+    def checked(self, y: object) -> float:
+        """`y` as a float, if this kind of trial can give it."""
+        value = as_number(y, "A response")
+        if self.response == "binary":
+            if not (0 <= value <= self.batch and value.is_integer()):
+                allowed = "0 or 1" if self.batch == 1 else f"a whole number from 0 to {self.batch}"
+                raise ResponseError(f"A binary response is {allowed}, not {value:g}.")
+        elif self.response == "count" and value < 0:
+            raise ResponseError(f"A count is 0 or more, not {value:g}.")
+        return value
+
+    def checked_size(self, exposure: object) -> float:
+        """The size of a trial for which `exposure` was reported, or none."""
+        if exposure is None:
+            return self.size
+        value = as_number(exposure, "An exposure")
+        if self.response != "count" or value < 1 / MAX_MAGNITUDE:
+            raise ResponseError('An exposure is above 0, and only for response = "count".')
+        return value
+
+
+def as_number(value: Any, what: str) -> float:
+    try:
+        if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ResponseError(f"{what} must be a finite number, not {value!r:.40}.")
+
+
+class Stimulus(Table, frozen=True, kw_only=True):
+    unit: Annotated[str, Meta(max_length=100)] = ""
+    min: float | None = None
+    max: float | None = None
+    guess: float | None = None
+    spread: Annotated[float, Meta(ge=1 / MAX_MAGNITUDE)] | None = None
+    resolution: Annotated[float, Meta(ge=1 / MAX_MAGNITUDE)] | None = None
+    levels: Annotated[list[float], Meta(min_length=2, max_length=MAX_LEVELS)] | None = None
+    scale: Literal["linear", "log"] = "linear"
+    max_rise: Positive | None = None
+    max_fall: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}).")
+        if self.resolution and self.levels:
+            raise ValueError("give resolution or levels, not both.")
+        given = [x for x in (self.min, self.max, self.guess, *(self.levels or ())) if x is not None]
+        if self.scale == "log" and given and min(given) <= 0:
+            raise ValueError(f"on a log scale min, max, guess and levels are above 0, not {min(given):g}.")
+        if self.guess is not None and not self.contains(self.guess):
+            raise ValueError(f"guess ({self.guess:g}) lies outside min and max. Move it between them.")
+
+    def contains(self, x: float) -> bool:
+        return (self.min is None or x >= self.min) and (self.max is None or x <= self.max)
+
+    def checked(self, x: object) -> float:
+        """`x` as a float, if it can be a level that was really given. It may be off the grid or the limits."""
+        value = as_number(x, "A level")
+        if self.scale == "log" and value <= 0:
+            raise ResponseError(f"On a log scale a level is above 0, not {value:g}.")
+        return value
+
+
+class Stop(Table, frozen=True, kw_only=True):
+    trials: Count | None = None
+    width: Positive | None = None
+    misses_at_limit: Count | None = None  # in a row at a limit, each asking for a level beyond it
+    attempts: Count | None = None  # for the whole run, whatever their outcome
+    duration_s: Positive | None = None  # for the whole run, from its start
+
+
+class Schedule(Table, frozen=True, kw_only=True):
+    order: Literal["turns", "random"] = "turns"
+    catch_rate: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
+    catch_level: float | None = None
+    seed: Seed | None = None
+
+
+class Simulation(Table, frozen=True, kw_only=True):
+    """The true curve of a rehearsal. A real run ignores it."""
+
+    threshold: float | None = None
+    spread: Positive | None = None
+    shape: Literal["normal", "logistic", "skewed", "heavy-tailed", "shelved"] = "normal"
+    dispersion: Annotated[float, Meta(ge=1)] = 1.0  # counts: variance over mean
+    noise: Positive = 1.0  # continuous: standard deviation of a response
+    seed: Seed = 0
+
+
+class TrackTable(Table, frozen=True, kw_only=True):
+    """One of a run's searches. Its tables hold the keys that differ from the run's."""
+
+    name: Name
+    values: dict[Name, float | int | str] = {}
+    target: dict[str, Any] = {}
+    stimulus: dict[str, Any] = {}
+    rule: dict[str, Any] = {}
+    stop: dict[str, Any] = {}
+    simulation: dict[str, Any] = {}
+    initial: list[Row] = []
+
+
+class Spec(Table, frozen=True, kw_only=True):
+    title: Annotated[str, Meta(max_length=200)] = ""
+    target: Target
+    stimulus: Stimulus = Stimulus()
+    rule: dict[str, Any] = {}  # each rule checks its own keys
+    stop: Stop = Stop()
+    device: AnyDevice = Manual()
+    schedule: Schedule = Schedule()
+    simulation: Simulation = Simulation()
+    initial: Annotated[list[Row], Meta(max_length=MAX_INITIAL_TRIALS)] = []  # earlier trials: x, y, size
+    tracks: Annotated[list[TrackTable], Meta(max_length=MAX_TRACKS)] = []

@@ -1,0 +1,1 @@
+"""Drivers carry a stimulus to an instrument and its response back."""

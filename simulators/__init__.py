@@ -1,0 +1,1 @@
+"""Instruments with a known true curve, for rehearsals, forecasts and tests."""

@@ -1,0 +1,26 @@
+"""Finds thresholds: the stimulus x at which the mean response is p."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from limen.controller.errors import LimenError
+
+if TYPE_CHECKING:
+    from limen.controller.results import Estimate
+    from limen.controller.search import Search
+
+__all__ = ["Estimate", "LimenError", "Search"]
+
+# Loaded on first use, so that a client starts without NumPy and SciPy.
+_HOMES = {
+    "Estimate": "limen.controller.results",
+    "Search": "limen.controller.search",
+    "fit": "limen.controller.reanalysis",
+    "plan": "limen.simulators.planning",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'limen' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)

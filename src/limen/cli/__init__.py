@@ -1,0 +1,51 @@
+"""The `limen` command.
+
+Each command is a function in a module of this package. A module imports what is slow inside its functions,
+so that `limen status` and `limen --help` load neither NumPy nor SciPy.
+"""
+
+import importlib
+import importlib.util
+import sys
+
+import typer
+
+from limen.cli.output import fail
+from limen.controller.errors import LimenError
+
+# panel of the help -> module -> its functions
+COMMANDS = {
+    "Find a threshold": {"foreground": ["demo", "run"], "check": ["check"], "plan": ["plan"]},
+    "Work with the daemon": {
+        "serve": ["serve"],
+        "control": ["start", "list_", "status", "watch", "pause", "resume", "stop", "resolve", "ask", "tell"],
+        "corrections": ["void", "amend", "override", "note"],
+        "dashboard": ["dashboard"],
+        "keys": ["keys"],
+    },
+    "Read the results": {"records": ["replay", "export"], "report": ["report"], "fit": ["fit"]},
+    "Connect an instrument": {"instruments": ["ports", "probe", "simulate"]},
+}
+
+
+def _app(wanted: str) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="Finds thresholds: the stimulus x at which the mean response is p.")(lambda: None)
+    entries = [
+        (function.rstrip("_"), panel, module, function)
+        for panel, modules in COMMANDS.items()
+        for module, functions in modules.items()
+        for function in functions
+        if importlib.util.find_spec(f"limen.cli.{module}")
+    ]
+    for name, panel, module, function in [entry for entry in entries if entry[0] == wanted] or entries:
+        command = getattr(importlib.import_module(f"limen.cli.{module}"), function)
+        app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def main() -> None:
+    try:
+        _app(sys.argv[1] if len(sys.argv) > 1 else "")()
+    except LimenError as error:
+        fail(error, as_json="--json" in sys.argv)

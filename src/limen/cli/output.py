@@ -1,0 +1,53 @@
+"""What every command shares: `--json`, errors, and a console on which users' text stays text."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import msgspec
+import typer
+
+from limen.controller.errors import LimenError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+EndpointOption = Annotated[
+    str | None, typer.Option(envvar="LIMEN_ENDPOINT", help="The daemon's control socket.", show_default=False)
+]
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+@functools.cache
+def console(*, stderr: bool = False) -> "Console":
+    """Markup is off, so style with `rich.text.Text`."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextlib.contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Shows a bar on a terminal's standard error. Yields a function that takes the amount done so far."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def fail(error: LimenError, *, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json({"error": {"code": error.code, "message": str(error)}})
+    print(f"limen: {error} [{error.code}]", file=sys.stderr)
+    sys.exit(error.exit_status)
