@@ -1,26 +1,22 @@
-"""Robbins-Monro (1.4), as the score function rule with f(t, y) = y − p + b·t."""
+"""Robbins-Monro (1.4), as the score function rule with f(t, y) = y − p + b·t and S⁽¹⁾ in place of S⁽⁰⁾."""
 
-from limen.controller.estimates.problem import Problem, Trials
-from limen.controller.rules.base import Rule
-from limen.controller.spec import Positive, Table
+from limen.controller.estimates.problem import Problem
+from limen.controller.rules.scoring.functions import Linear, mean_slope
+from limen.controller.rules.scoring.rule import ScoreRule, Slope
+from limen.controller.spec import Table
 
 
 class Settings(Table, frozen=True, kw_only=True):
-    slope: Positive | None = None
+    slope: Slope | None = None
 
 
-class RobbinsMonro(Rule[Settings]):
+class RobbinsMonro(ScoreRule[Settings]):
     settings_type = Settings
     responses = ("binary", "count", "continuous")
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
-        self._slope = settings.slope or 0.4 / problem.spread
-        super().__init__(problem, Settings(slope=self._slope))
-
-    def advise(self, trials: Trials) -> float:
-        if not trials.n:
-            return self.problem.guess
-        return float((trials.x - (trials.y / trials.size - self.problem.target.p) / self._slope).mean())
+        slope = settings.slope or mean_slope(problem.target, problem.spread)
+        super().__init__(problem, Settings(slope=slope), Linear(problem.target.p, slope), None)
 
 
 RULE = RobbinsMonro

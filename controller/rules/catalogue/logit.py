@@ -1,0 +1,10 @@
+"""Logit recursion (1.11): (2.7) with G(u) = expit(slope·u + logit p)."""
+
+from limen.controller.rules.scoring.location import LinkRule
+
+
+class LogitRecursion(LinkRule):
+    link = "logit"
+
+
+RULE = LogitRecursion

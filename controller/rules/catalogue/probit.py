@@ -1,0 +1,10 @@
+"""Probit recursion: (2.7) with G(u) = Φ(slope·u + Φ⁻¹(p))."""
+
+from limen.controller.rules.scoring.location import LinkRule
+
+
+class ProbitRecursion(LinkRule):
+    link = "probit"
+
+
+RULE = ProbitRecursion

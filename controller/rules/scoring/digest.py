@@ -1,0 +1,107 @@
+"""Any number of trials as a few hundred weighted ones that give the same sums.
+
+For h smooth over a short stretch of levels, Σ y·h(x) depends only on the first moments of the trials there, which
+POINTS weighted levels can match. Far from where h bends, a stretch can be long. So the trials sit in a tree of
+halved stretches, and a sum reads a number of them that grows with the logarithm of their range.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from limen.controller.estimates.problem import Array, Trials
+
+POINTS = 24
+BATCH = 128  # trials join the tree this many at a time
+CLEARANCE = 2.0  # a stretch is summarised from this many of its own lengths away
+
+_NODES = chebyshev.chebpts2(POINTS)
+_WEIGHTS_OF_MOMENTS = np.linalg.inv(chebyshev.chebvander(_NODES, POINTS - 1))
+
+
+def rows_of(trials: Trials, first: int = 0) -> Array:
+    """A copy of the trials from `first` on, as the rows x, y and size."""
+    return np.array([trials.x[first:], trials.y[first:], trials.size[first:]])
+
+
+def _condensed(rows: Array) -> Array:
+    levels, index = np.unique(rows[0], return_inverse=True)
+    weights = np.array([np.bincount(index, row) for row in rows[1:]])
+    if len(levels) > POINTS:
+        low, half = levels[0], (levels[-1] - levels[0]) / 2
+        weights = weights @ chebyshev.chebvander((levels - low) / half - 1, POINTS - 1) @ _WEIGHTS_OF_MOMENTS
+        levels = low + half * (_NODES + 1)
+    return np.vstack([levels, weights])
+
+
+class _Stretch:
+    """The trials between two levels. They pass down to its two parts only when a sum needs the detail."""
+
+    def __init__(self, rows: Array) -> None:
+        self.low, self.high, self.count = np.inf, -np.inf, 0
+        self._held: list[Array] = []
+        self._parts: list[_Stretch] = []
+        self._cut = 0.0
+        self._summary: Array | None = None
+        self._summarised = 0  # how many of the held arrays the summary includes
+        self.add(rows)
+
+    def add(self, rows: Array) -> None:
+        if rows.size:
+            self.low, self.high = min(self.low, float(rows[0].min())), max(self.high, float(rows[0].max()))
+            self.count += rows.shape[1]
+            self._held.append(rows)
+
+    def summary(self) -> Array:
+        if self._summary is None or self._summarised < len(self._held):
+            known = [part.summary() for part in self._parts] if self._summary is None else [self._summary]
+            self._summary = _condensed(np.hstack(known + self._held[self._summarised :]))
+            self._summarised = len(self._held)
+        return self._summary
+
+    def parts(self) -> list["_Stretch"]:
+        if self._parts and not 0.1 < (self._cut - self.low) / (self.high - self.low) < 0.9:
+            self._held, self._parts = self._all_rows(), []  # lopsided after a drift: cut it afresh
+        if self._held:
+            rows = np.hstack(self._held)
+            if not self._parts:
+                self._cut = self.low + (self.high - self.low) / 2
+            lower = rows[0] < self._cut if self._cut > self.low else rows[0] == self.low
+            sides = rows[:, lower], rows[:, ~lower]
+            for part, side in zip(self._parts, sides, strict=False):
+                part.add(side)
+            self._parts = self._parts or [_Stretch(side) for side in sides]
+            self._held, self._summary, self._summarised = [], None, 0
+        return self._parts
+
+    def _all_rows(self) -> list[Array]:
+        return [rows for part in self._parts for rows in part._all_rows()] + self._held
+
+
+class Digest:
+    """The trials from index `first` on, and the `extra` rows. Weights in its answers may be negative."""
+
+    def __init__(self, extra: Array, first: int = 0) -> None:
+        self._loose = extra
+        self._seen = first
+        self._tree: _Stretch | None = None
+
+    def rows(self, trials: Trials, low: float, high: float, finest: float) -> Array:
+        """Rows x, y and size, for an h that is smooth over any length `finest` and bends only from low to high."""
+        if trials.n > self._seen:
+            self._loose = np.concatenate([self._loose, rows_of(trials, self._seen)], axis=1)
+            self._seen = trials.n
+        if self._loose.shape[1] >= BATCH:
+            if self._tree:
+                self._tree.add(self._loose)
+            self._tree, self._loose = self._tree or _Stretch(self._loose), np.empty((3, 0))
+        if not self._tree:
+            return self._loose
+        found, waiting = [self._loose], [self._tree]
+        while waiting:
+            stretch = waiting.pop()
+            length, distance = stretch.high - stretch.low, max(stretch.low - high, low - stretch.high)
+            if length <= finest or CLEARANCE * length <= distance or stretch.count <= POINTS:
+                found.append(stretch.summary())
+            else:
+                waiting += stretch.parts()
+        return np.concatenate(found, axis=1)

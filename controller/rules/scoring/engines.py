@@ -1,0 +1,148 @@
+"""Holds S⁽ⁿ⁾ of (2.2) and finds its root (2.3): by the exact sum, or in constant time where f allows."""
+
+import math
+
+import numpy as np
+
+from limen.controller.estimates.problem import Array, Trials
+from limen.controller.rules.scoring.digest import Digest, rows_of
+from limen.controller.rules.scoring.functions import Exponential, Linear, Score
+from limen.controller.rules.scoring.solving import infimum
+from limen.controller.rules.scoring.window import NODES, Window
+
+WINDOW_TRIALS = 4096  # a window is then built afresh, before rounding errors add up
+FEW_TRIALS = 8  # more than this at once are quicker in bulk
+MAX_NARROWINGS = 4
+
+
+class Engine:
+    """S from the initial data `prior` and the trials from index `first` on. This one sums them all at each step."""
+
+    def __init__(self, score: Score, prior: Trials, first: int = 0) -> None:
+        self.score = score
+        self._prior, self._first = rows_of(prior), first
+        self._origin = float(prior.x[-1])
+        self._seen = first
+        self._root: float | None = None
+
+    def root(self, trials: Trials) -> float:
+        if self._root is None or trials.n > self._seen:
+            self._root = self._solve(trials)
+            self._seen = max(trials.n, self._first)
+        return self._root
+
+    def values(self, trials: Trials, t: Array) -> Array:
+        """S at each t, by the exact sum."""
+        return self.score.initial(t, self._prior) + self.score.total(t, rows_of(trials, self._first))
+
+    def brackets(self, trials: Trials, root: float, tolerance: float) -> bool:
+        """Whether the exact sum changes sign within `tolerance` of `root`."""
+        rows, score = rows_of(trials, self._first), self.score
+        below, above = (score.balance(t, self._prior, rows) for t in (root - tolerance, root + tolerance))
+        return below < score.noise and above >= -score.noise
+
+    def _solve(self, trials: Trials) -> float:
+        rows = rows_of(trials, self._first)
+        start = float(rows[0, -1]) if rows.size else self._origin
+        return infimum(lambda t: self.score.balance(t, self._prior, rows), start, 1 / self.score.slope)
+
+
+class _Pooling(Engine):
+    """For a linear or exponential f, under which any trials add up to a single one at their mean level."""
+
+    def __init__(self, score: Score, prior: Trials, first: int = 0) -> None:
+        super().__init__(score, prior, first)
+        self._rate = score.slope if isinstance(score, Exponential) else 0.0
+        self._x, self._y, self._size = self._pooled(self._prior)
+        self._carry = 0.0  # what rounding has dropped from _x
+
+    def _pooled(self, rows: Array) -> tuple[float, float, float]:
+        x, y, size = rows
+        top, total = float(x.max()), float(size.sum())
+        if self._rate:
+            return top + math.log(size @ np.exp(self._rate * (x - top)) / total) / self._rate, float(y.sum()), total
+        return top + float(size @ (x - top)) / total, float(y.sum()), total
+
+    def _solve(self, trials: Trials) -> float:
+        if trials.n == self._seen + 1:
+            self._add(*trials.row(self._seen))
+        elif trials.n > self._seen:
+            self._add(*self._pooled(rows_of(trials, self._seen)))
+        mean, score = self._y / self._size, self.score
+        return self._x - (math.log(mean) - math.log(score.p) if self._rate else mean - score.p) / score.slope
+
+    def _add(self, x: float, y: float, size: float) -> None:
+        total, gap = self._size + size, x - self._x - self._carry
+        if not (rate := self._rate):
+            move = gap * size / total
+        elif abs(rate * gap) < 1:
+            move = math.log1p(math.expm1(rate * gap) * size / total) / rate
+        else:
+            move = (float(np.logaddexp(math.log(self._size), math.log(size) + rate * gap)) - math.log(total)) / rate
+        move += self._carry
+        moved = self._x + move
+        self._x, self._carry = moved, move - (moved - self._x)
+        self._y, self._size = self._y + y, total
+
+
+class _Windowed(Engine):
+    """For a smooth f. A trial adds to a window about the root, which is rebuilt from a digest when the root leaves."""
+
+    def __init__(self, score: Score, prior: Trials, first: int = 0) -> None:
+        super().__init__(score, prior, first)
+        self._digest = Digest(np.empty((3, 0)) if score.own_initial else self._prior, first)
+        self._window: Window | None = None
+        self._reach = score.reach
+        self._add = score.adder(score.reach * NODES)
+        self._expiry = 0
+
+    def _solve(self, trials: Trials) -> float:
+        window, n = self._window, trials.n
+        if window is None:
+            return self._relocate(trials, self._origin if self._root is None else self._root)
+        if n < self._expiry and n - self._seen <= FEW_TRIALS:
+            for index in range(self._seen, n):
+                x, y, size = trials.row(index)
+                self._add(window.values, window.centre - x, y, size)
+            if (root := window.root()) is not None:
+                return root
+        return self._relocate(trials, window.aim)
+
+    def _relocate(self, trials: Trials, aim: float) -> float:
+        """Tries a window where the root was heading; then finds it, and narrows a window there until one holds."""
+        reach = self.score.reach
+        if (root := self._open(trials, aim, self._reach)) is not None:
+            return root
+        alone = np.zeros(1)
+        start = trials.row(trials.n - 1)[0] if trials.n > self._first else self._origin
+        aim = infimum(lambda t: float(self._sums(trials, t, alone, reach)[0][0]), start, reach, 1e-3)
+        for narrowing in range(MAX_NARROWINGS + 1):
+            if (root := self._open(trials, aim, reach / 2**narrowing)) is not None:
+                return root
+        self._window = None  # S is too flat here for anything but the exact sum
+        return super()._solve(trials)
+
+    def _open(self, trials: Trials, centre: float, reach: float) -> float | None:
+        if reach != self._reach:
+            self._reach, self._add = reach, self.score.adder(reach * NODES)
+        self._window = Window(centre, reach, *self._sums(trials, centre, reach * NODES, reach))
+        self._expiry = trials.n + WINDOW_TRIALS
+        return self._window.root()
+
+    def _sums(self, trials: Trials, centre: float, offsets: Array, reach: float) -> tuple[Array, float]:
+        """S at centre + offsets, and the size of its terms at the centre."""
+        score = self.score
+        low, high = centre - max(score.bend, 0) - reach, centre - min(score.bend, 0) + reach
+        x, y, size = self._digest.rows(trials, low, high, 2 * reach)
+        terms = score.terms(offsets[:, None] + (centre - x), y, size)
+        values = terms.sum(axis=1)
+        if score.own_initial:
+            values += score.initial(offsets, self._prior - [[centre], [0], [0]])
+        return values, float(np.abs(terms[len(offsets) // 2]).sum())
+
+
+def make_engine(score: Score, prior: Trials, first: int = 0) -> Engine:
+    """The quickest engine for `score`. `prior` must satisfy `score.has_root`."""
+    if isinstance(score, Linear | Exponential):
+        return _Pooling(score, prior, first)
+    return (_Windowed if score.reach else Engine)(score, prior, first)

@@ -1,0 +1,19 @@
+"""Location-model recursion (2.7) for a named link."""
+
+from typing import ClassVar
+
+from limen.controller.estimates.models import LINKS
+from limen.controller.estimates.problem import Problem
+from limen.controller.rules.scoring.functions import Score, quantal_score
+from limen.controller.rules.scoring.rule import PriorRule, PriorSettings
+
+
+class LinkRule(PriorRule[PriorSettings]):
+    settings_type = PriorSettings
+    link: ClassVar[str]
+
+    def default_slope(self, problem: Problem, settings: PriorSettings) -> float:
+        return LINKS[self.link].sd / problem.spread
+
+    def function(self, problem: Problem, settings: PriorSettings, slope: float) -> Score:
+        return quantal_score(problem.target, LINKS[self.link], slope)
