@@ -1,0 +1,108 @@
+"""Reads a journal into a run's state, and into the rows that exports, reports and fits share."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from limen.controller import events
+from limen.controller.errors import DamagedJournalError, InputError
+from limen.controller.journal import Reader, Record
+from limen.controller.machine.state import RunState
+from limen.controller.status import Value
+
+TOKEN_DIGITS = 8
+
+Visitor = Callable[[RunState, Record], None]
+
+
+def fold(reader: Reader, visit: Visitor | None = None) -> RunState:
+    """The state after every whole record. `visit` sees each record after the header, before it is applied."""
+    records: Iterator[Record] = iter(reader)
+    first = next(records, None)
+    if first is None or not isinstance(first.data, events.Started):
+        raise DamagedJournalError.at(1, "there is no whole header, so no run began here. Start it again.")
+    try:
+        state = RunState(first.data, first.time, first.hash[:TOKEN_DIGITS])
+        for record in records:
+            if visit:
+                visit(state, record)
+            state.apply(record.data)
+    except InputError as error:
+        raise DamagedJournalError.at(reader.seq, error) from None
+    return state
+
+
+class Row(Struct, gc=False):
+    """One step, with its corrections applied."""
+
+    step: int
+    track: str
+    time: datetime
+    advised: float | None  # None in a catch trial
+    sent: float
+    x: float  # as applied, or else as sent
+    y: float | None = None  # a void trial keeps the response that it had
+    outcome: Literal["observed", "not_delivered", "lost", "void", "in_doubt", "pending"] = "pending"
+    exposure: float | None = None
+    extra: dict[str, Value] | None = None
+    note: str = ""
+
+    @property
+    def fitted(self) -> bool:
+        return self.outcome == "observed" and self.advised is not None
+
+
+class History:
+    """A whole journal. `incidents` holds every record but the header and the routine intents and responses."""
+
+    def __init__(self, path: Path, visit: Visitor | None = None) -> None:
+        self.rows: list[Row] = []
+        self.incidents: list[Record] = []
+        self._visit = visit
+        self.reader = Reader(path)
+        self.state = fold(self.reader, self._collect)
+        if self.state.intent and self.state.in_doubt:
+            self.rows[-1].outcome = "in_doubt"
+
+    def _collect(self, state: RunState, record: Record) -> None:
+        if self._visit:
+            self._visit(state, record)
+        event = record.data
+        if isinstance(event, events.Intent):
+            self.rows.append(Row(event.step, event.track, record.time, event.advised, event.x, event.x))
+            return
+        if not isinstance(event, events.Observed) or state.in_doubt:
+            self.incidents.append(record)
+        step = getattr(event, "step", None)
+        if step is not None and 1 <= step <= len(self.rows):
+            _update(self.rows[step - 1], event)
+
+
+def _update(row: Row, event: events.Event) -> None:
+    note = getattr(event, "note", "")
+    match event:
+        case events.Observed():
+            row.outcome, row.x, row.y, row.exposure = "observed", event.x, event.y, event.exposure
+            row.extra = event.extra or None
+        case events.Amended():
+            note = f"amended from x = {row.x}, y = {row.y}: {note}"
+            row.x, row.y = event.x, event.y
+        case events.Voided():
+            row.outcome, row.extra = "void", event.extra or row.extra
+        case events.NotDelivered():
+            row.outcome = "not_delivered"
+        case events.Lost():
+            row.outcome = "lost"
+        case events.Doubted():
+            row.outcome = "in_doubt"
+    if note:
+        by = getattr(event, "by", "")
+        row.note = "; ".join(filter(None, (row.note, f"{note} ({by})" if by else note)))
+
+
+def read_history(path: Path) -> History:
+    """Checks the chain and the order of events, but not the levels: that is the audit."""
+    return History(path)

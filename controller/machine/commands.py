@@ -1,0 +1,211 @@
+"""Decides what an operator's request means.
+
+Each function yields events, which the caller applies one by one before asking for the next.
+All refusals come before the first event, so a refused request changes nothing. An identical repeat yields none.
+"""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from limen.controller import events, rpc
+from limen.controller.errors import FinishedError, InputError, LimitError, ResponseError, StateError, StepError
+from limen.controller.machine import schedule
+from limen.controller.machine.state import RunState
+from limen.controller.machine.steps import Outcome, fingerprint
+from limen.controller.machine.summary import seal
+from limen.controller.spec import suggest
+from limen.controller.status import Pending, Value
+
+MAX_COLUMNS = 200
+FIXED_COLUMNS = ("step", "x", "y", "outcome")
+
+Events = Iterator[events.Event]
+
+
+def settle(state: RunState, now: datetime) -> Events:
+    """Follows every request: seals a corrected run again, or gives a manual run its next step or its end."""
+    if state.seal:
+        if not state.sealed:
+            yield seal(state, state.reason or "")
+    elif not (state.device or state.paused or state.intent):
+        yield from schedule.end_tracks(state)
+        reason = schedule.run_end(state, now)
+        yield seal(state, reason) if reason else schedule.next_intent(state)
+
+
+def ask(state: RunState) -> Pending:
+    _require_manual(state)
+    _require_unfinished(state)
+    if state.paused or state.pending is None:
+        raise StateError(f"The run is paused ({state.reason}) Resume it first.")
+    return state.pending
+
+
+def observation(
+    state: RunState, step: int, y: object, x: object, exposure: float | None, extra: Mapping[str, Value]
+) -> events.Observed:
+    """A checked response to a step that exists."""
+    spec = state.lane_of(step).spec
+    spec.target.checked_size(exposure)
+    if extra:
+        if taken := extra.keys() & FIXED_COLUMNS:
+            raise ResponseError(f"extra: '{min(taken)}' is a column of every export. Choose another name.")
+        if len(state.columns | extra.keys()) > MAX_COLUMNS:
+            raise ResponseError(f"extra: a run has at most {MAX_COLUMNS} names. Use the same ones on each trial.")
+    applied = state.steps.sent[step - 1] if x is None else spec.stimulus.checked(x)
+    return events.Observed(step, applied, spec.target.checked(y), exposure, dict(extra))
+
+
+def tell(state: RunState, request: rpc.Tell) -> Events:
+    _require_manual(state)
+    if state.steps.outcome_of(request.step) in (Outcome.PENDING, Outcome.OBSERVED):
+        told = observation(state, request.step, request.y, request.x, request.exposure, request.extra or {})
+        if _is_recorded(state, told):
+            return
+    _require_unfinished(state)
+    _require_pending(state, request.step)
+    yield told
+
+
+def resolve(state: RunState, request: rpc.Resolve) -> Events:
+    step, observed = request.step, request.outcome == "observed"
+    if observed != (request.y is not None) or (request.x is not None and not observed):
+        raise ResponseError("The outcome 'observed' needs y, and the other outcomes take neither y nor x.")
+    recorded = state.steps.outcome_of(step)
+    event: events.Event
+    if observed and recorded is not None:
+        seen = observation(state, step, request.y, request.x, None, {})
+        event = events.Observed(step, seen.x, seen.y, by=request.by, note=request.note)
+        if _is_recorded(state, event):
+            return
+    elif recorded is Outcome[request.outcome.upper()]:
+        return
+    else:
+        event = (events.Lost if request.outcome == "lost" else events.NotDelivered)(step, request.note, request.by)
+    if state.device and not state.in_doubt:
+        raise StateError("No step of this run is in doubt, so there is nothing to resolve.")
+    _require_pending(state, step)
+    yield event
+    if state.paused and not state.seal:
+        yield events.Paused(f"resolved: step {step} is recorded as {request.outcome}. Resume the run to go on.")
+
+
+def void(state: RunState, request: rpc.Void) -> Events:
+    outcome = state.steps.outcome_of(request.step)
+    if outcome is Outcome.VOID:
+        return
+    _require_at_rest(state)
+    if outcome is not Outcome.PENDING:
+        _require_observed(state, request.step)
+    yield events.Voided(request.step, request.why, request.by)
+    yield from _withdraw_outdated_step(state)
+
+
+def amend(state: RunState, request: rpc.Amend) -> Events:
+    if request.x is None and request.y is None:
+        raise InputError("Give the right y, the right x or both.")
+    _require_at_rest(state)
+    _require_observed(state, request.step)
+    old_x, old_y = state.steps.x[request.step - 1], state.steps.y[request.step - 1]
+    x, y = old_x if request.x is None else request.x, old_y if request.y is None else request.y
+    new = observation(state, request.step, y, x, None, {})
+    if (new.x, new.y) != (old_x, old_y):
+        yield events.Amended(request.step, new.x, new.y, request.why, request.by)
+        yield from _withdraw_outdated_step(state)
+
+
+def override(state: RunState, request: rpc.Override) -> Events:
+    _require_unfinished(state)
+    _require_at_rest(state)
+    if state.in_doubt:
+        raise StateError("A step is in doubt, and the allowed levels depend on it. Resolve it first.")
+    if request.track is not None and request.track not in state.lanes:
+        raise InputError(f"The run has no track '{request.track}'. {suggest(request.track, state.lanes)}")
+    unended = [lane for lane in state.lanes.values() if not lane.ended and request.track in (None, lane.name)]
+    if not unended:
+        raise FinishedError("That track has ended, so it has no next level.")
+    lane = schedule.next_turn(state)[0] if request.track is None else unended[0]
+    levels = lane.track.problem.levels
+    if (allowed := levels.nearest(request.x, lane.previous)) != request.x:
+        raise LimitError(
+            f"The limits, the grid or the largest change forbid {request.x}. The nearest level allowed is {allowed}."
+        )
+    yield events.Overridden(request.x, request.why, request.by, lane.name)
+    yield from _withdraw_outdated_step(state)
+
+
+def note(state: RunState, request: rpc.Note) -> Events:
+    if request.step is not None and state.steps.outcome_of(request.step) is None:
+        raise StepError(f"The run has no step {request.step}; its last is {len(state.steps)}.")
+    yield events.Noted(request.text, request.by, request.step)
+
+
+def resume(state: RunState) -> Events:
+    _require_unfinished(state)
+    if state.in_doubt and not clears_doubt(state):
+        raise StateError(f"Step {len(state.steps)} is in doubt. Find out what happened, and resolve it first.")
+    if state.paused:
+        yield events.Resumed()
+
+
+def clears_doubt(state: RunState) -> bool:
+    """Whether the spec lets a step in doubt be settled without the operator."""
+    return bool(state.device and (state.device.repeat_safe or state.device.on_doubt == "skip"))
+
+
+def _withdraw_outdated_step(state: RunState) -> Events:
+    """A manual run's next level was advised before the correction. If that changes it, it gets a new number."""
+    old = state.intent
+    if old is None or state.device or state.seal:
+        return
+    lane = state.lanes[old.track]
+    if lane.override is None and old.advised is None:
+        return
+    if lane.track.end_reason() or schedule.level(lane, lane.track.advice()) != old.x:
+        yield events.NotDelivered(old.step, "withdrawn after a correction")
+
+
+def _is_recorded(state: RunState, told: events.Observed) -> bool:
+    steps, index = state.steps, told.step - 1
+    if steps.outcome[index] != Outcome.OBSERVED:
+        return False
+    size = state.lane_of(told.step).spec.target.checked_size(told.exposure)
+    stored = steps.x[index], steps.y[index], steps.size[index], steps.extra[index]
+    return stored == (told.x, told.y, size, fingerprint(told.extra))
+
+
+def _require_pending(state: RunState, step: int) -> None:
+    outcome = state.steps.outcome_of(step)
+    if outcome is Outcome.PENDING:
+        return
+    current = f"The pending step is {state.intent.step}." if state.intent else "No step is pending."
+    if outcome is None:
+        raise StepError(f"There is no step {step} yet. {current}")
+    if outcome is Outcome.OBSERVED:
+        raise StepError(f"Step {step} was already told otherwise; to correct it, amend it. {current}")
+    raise StepError(
+        f"Step {step} is closed as {outcome.name.lower()}. {current} "
+        f"If {state.steps.sent[step - 1]} was given after all, tell the pending step with that x."
+    )
+
+
+def _require_observed(state: RunState, step: int) -> None:
+    outcome = state.steps.outcome_of(step)
+    if outcome is not Outcome.OBSERVED:
+        what = "does not exist" if outcome is None else f"is {outcome.name.lower()}"
+        raise StepError(f"Step {step} {what}, and only an observed trial can be corrected. Check the step's number.")
+
+
+def _require_manual(state: RunState) -> None:
+    if state.device:
+        raise StateError("limen drives this run's instrument itself. Only a manual run takes ask and tell.")
+
+
+def _require_unfinished(state: RunState) -> None:
+    if state.seal:
+        raise FinishedError(f"The run has finished ({state.reason}) Start a new one for more trials.")
+
+
+def _require_at_rest(state: RunState) -> None:
+    if state.phase == "running":
+        raise StateError("The run is driving its instrument. Pause it first.")

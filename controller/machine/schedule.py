@@ -1,0 +1,71 @@
+"""Decides what comes next: which track, at which level, or the end."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import datetime
+
+from limen.controller.events import Ended, Intent
+from limen.controller.machine.lane import Lane
+from limen.controller.machine.state import RunState
+
+_ENDINGS = {
+    "trials": "trials: the planned number was reached.",
+    "width": "width: the interval is as narrow as asked.",
+    "out_of_range": "out_of_range: the responses at a limit show that the threshold lies beyond it.",
+}
+
+
+def draw(state: RunState, purpose: str) -> float:
+    """Uniform on [0, 1), from the journalled seed. It moves on only when a stimulus may have been given."""
+    key = f"{state.spec.schedule.seed} {purpose} {state.given}".encode()
+    return int.from_bytes(hashlib.sha256(key).digest()[:6]) / 2**48
+
+
+def next_turn(state: RunState) -> tuple[Lane, bool]:
+    """The track that goes next, and whether with a catch trial. Some track must be unended."""
+    schedule = state.spec.schedule
+    lanes = [lane for lane in state.lanes.values() if not lane.ended]
+    if len(lanes) == 1:
+        lane = lanes[0]
+    elif schedule.order == "random":
+        lane = lanes[int(draw(state, "track") * len(lanes))]
+    else:
+        lane = min(lanes, key=lambda lane: lane.trials)
+    if not schedule.catch_rate or schedule.catch_level is None or lane.override is not None:
+        return lane, False
+    _, highest = lane.track.problem.levels.window(lane.previous)
+    return lane, schedule.catch_level <= highest and draw(state, "catch") < schedule.catch_rate
+
+
+def level(lane: Lane, advised: float) -> float:
+    if lane.override is None:
+        return lane.track.level_for(advised, lane.previous)
+    return lane.track.problem.levels.nearest(lane.override, lane.previous)
+
+
+def next_intent(state: RunState, boot: str | None = None) -> Intent:
+    lane, catch = next_turn(state)
+    step = len(state.steps) + 1
+    if catch and state.spec.schedule.catch_level is not None:
+        return Intent(step, state.spec.schedule.catch_level, None, lane.name, boot)
+    advised = lane.track.advice()
+    return Intent(step, level(lane, advised), advised, lane.name, boot)
+
+
+def end_tracks(state: RunState) -> Iterator[Ended]:
+    for lane in state.lanes.values():
+        if not lane.ended and (reason := lane.track.end_reason()):
+            yield Ended(_ENDINGS[reason], lane.name)
+
+
+def run_end(state: RunState, now: datetime) -> str | None:
+    """Why no further step may begin, once `end_tracks` has been applied."""
+    reasons = {lane.ended for lane in state.lanes.values()}
+    if None not in reasons:
+        return reasons.pop() if len(reasons) == 1 else "tracks: each has ended."
+    stop = state.spec.stop
+    if stop.attempts and len(state.steps) >= stop.attempts:
+        return f"attempts: the cap of {stop.attempts} was reached."
+    if stop.duration_s and (now - state.started).total_seconds() >= stop.duration_s:
+        return f"duration: the cap of {stop.duration_s:g} s was reached."
+    return None

@@ -1,0 +1,191 @@
+"""The fold. Live runs, resume and the audit all apply events here, and an illegal order is refused."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from limen.controller import events
+from limen.controller.errors import StateError
+from limen.controller.machine.lane import Lane
+from limen.controller.machine.steps import Outcome, Steps, fingerprint
+from limen.controller.spec import parse_spec, track_specs
+from limen.controller.spec.device import Driven
+from limen.controller.status import Pending, RunPhase
+
+CRASH = "crash: limen ended without warning while it drove this run."
+SHUTDOWN = "shutdown: limen was shut down while it drove this run."
+
+
+class RunState:
+    def __init__(self, header: events.Started, started: datetime, token: str) -> None:
+        if header.format != events.FORMAT:
+            raise StateError(f"the journal has format {header.format}. Upgrade limen to open it.")
+        self.header, self.started, self.token = header, started, token
+        self.spec = parse_spec(header.spec)
+        self.device = self.spec.device if isinstance(self.spec.device, Driven) else None
+        self.steps = Steps()
+        values = {track.name: track.values for track in self.spec.tracks}
+        self.lanes = {
+            name: Lane(index, name, spec, values.get(name, {}), self.steps)
+            for index, (name, spec) in enumerate(track_specs(self.spec).items())
+        }
+        if header.rule_versions != {name: lane.track.rule.version for name, lane in self.lanes.items()}:
+            raise StateError("the run used another version of its rule. Install that version to open it.")
+        self.intent: events.Intent | None = None  # the step that has no outcome yet
+        self.given = 0  # steps that may have given a stimulus
+        self.columns: set[str] = set()
+        self.paused = self.interrupted = False
+        self.reason: str | None = None
+        self.seal: events.Finished | None = None
+        self.sealed = False  # whether the seal is the last record
+
+    @property
+    def phase(self) -> RunPhase:
+        if self.seal:
+            return "finished"
+        if self.paused:
+            return "in_doubt" if self.in_doubt else "paused"
+        return "running" if self.device else "waiting"
+
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self.device and self.intent and (self.paused or self.seal))
+
+    @property
+    def trials(self) -> int:
+        return sum(lane.trials for lane in self.lanes.values())
+
+    @property
+    def pending(self) -> Pending | None:
+        intent = self.intent
+        if intent is None or (self.seal and not self.device):
+            return None
+        return Pending(intent.step, intent.x, intent.track, self.lanes[intent.track].values, intent.advised is None)
+
+    def lane_of(self, step: int) -> Lane:
+        return list(self.lanes.values())[self.steps.track[step - 1]]
+
+    def apply(self, event: events.Event) -> None:
+        self.sealed = False
+        _HANDLERS[type(event)](self, event)
+
+    def _started(self, _: events.Started) -> None:
+        raise StateError("a run starts only once.")
+
+    def _intent(self, event: events.Intent) -> None:
+        if self.intent or self.paused or self.seal or event.step != len(self.steps) + 1:
+            raise StateError(f"step {event.step} can't begin here.")
+        self.steps.intend(self._lane(event.track).index, event.x, event.advised is None)
+        self.intent = event
+
+    def _observed(self, event: events.Observed) -> None:
+        lane, intent = self._close(event.step)
+        target = lane.spec.target
+        x, y, size = lane.spec.stimulus.checked(event.x), target.checked(event.y), target.checked_size(event.exposure)
+        self.steps.close(Outcome.OBSERVED, x, y, size, fingerprint(event.extra))
+        if event.extra:
+            self.columns.update(event.extra)
+        if intent.advised is None:
+            lane.catch_trials += 1
+            lane.catch_responses += y
+        else:
+            lane.record(event.step, x, y, size)
+
+    def _not_delivered(self, event: events.NotDelivered) -> None:
+        self._close(event.step, given=False)
+        self.steps.close(Outcome.NOT_DELIVERED)
+
+    def _lost(self, event: events.Lost | events.Voided, outcome: Outcome = Outcome.LOST) -> None:
+        lane, intent = self._close(event.step)
+        self.steps.close(outcome)
+        if intent.advised is not None:
+            lane.may_have_had(intent.x)
+
+    def _voided(self, event: events.Voided) -> None:
+        if self.intent and event.step == self.intent.step:
+            self._lost(event, Outcome.VOID)
+            return
+        lane, steps, index = self._corrected(event.step), self.steps, event.step - 1
+        steps.outcome[index] = Outcome.VOID
+        if steps.catch[index]:
+            lane.catch_trials -= 1
+            lane.catch_responses -= steps.y[index]
+        else:
+            lane.trials -= 1
+        if lane.last_trial == event.step:  # the level told may be the mistake, so rise from the lower of the two
+            lane.previous = (min(steps.sent[index], steps.x[index]),)
+
+    def _amended(self, event: events.Amended) -> None:
+        lane, steps, index = self._corrected(event.step), self.steps, event.step - 1
+        x, y = lane.spec.stimulus.checked(event.x), lane.spec.target.checked(event.y)
+        if steps.catch[index]:
+            lane.catch_responses += y - steps.y[index]
+        steps.x[index], steps.y[index] = x, y
+        if lane.last_trial == event.step:
+            lane.previous = (x,)
+
+    def _overridden(self, event: events.Overridden) -> None:
+        self._lane(event.track).override = event.x
+
+    def _doubted(self, event: events.Doubted) -> None:
+        self._open_intent(event.step)
+
+    def _paused(self, event: events.Paused) -> None:
+        self._require_unfinished()
+        self.paused, self.interrupted, self.reason = True, False, event.reason
+
+    def _interrupted(self, event: events.Interrupted) -> None:
+        self._require_unfinished()
+        self.paused, self.interrupted, self.reason = True, True, CRASH if event.crash else SHUTDOWN
+
+    def _resumed(self, _: events.Resumed) -> None:
+        self._require_unfinished()
+        self.paused, self.interrupted, self.reason = False, False, None
+
+    def _ended(self, event: events.Ended) -> None:
+        self._lane(event.track).ended = event.reason
+
+    def _finished(self, event: events.Finished) -> None:
+        self.seal, self.sealed, self.reason = event, True, event.status.reason
+
+    def _remark(self, _: events.Event) -> None:
+        """It is for the reader alone."""
+
+    def _lane(self, name: str) -> Lane:
+        if name not in self.lanes:
+            raise StateError(f"the run has no track '{name}'.")
+        return self.lanes[name]
+
+    def _open_intent(self, step: int) -> events.Intent:
+        if self.intent is None or self.intent.step != step:
+            raise StateError(f"step {step} is not awaiting an outcome.")
+        return self.intent
+
+    def _close(self, step: int, *, given: bool = True) -> tuple[Lane, events.Intent]:
+        intent = self._open_intent(step)
+        lane = self.lanes[intent.track]
+        self.intent = None
+        if given:
+            self.given += 1
+            if intent.advised is not None:
+                lane.override = None
+        return lane, intent
+
+    def _corrected(self, step: int) -> Lane:
+        if self.steps.outcome_of(step) is not Outcome.OBSERVED:
+            raise StateError(f"step {step} is not an observed trial.")
+        lane = self.lane_of(step)
+        lane.forget_fit()
+        if not self.seal:
+            lane.ended = None
+        return lane
+
+    def _require_unfinished(self) -> None:
+        if self.seal:
+            raise StateError("the run has already finished.")
+
+
+_HANDLERS: dict[type[events.Event], Callable[[RunState, Any], None]] = {
+    kind: getattr(RunState, "_remark" if name in ("noted", "repaired") else f"_{name}")
+    for name, kind in events.EVENT_TYPES.items()
+}

@@ -1,0 +1,134 @@
+"""The control protocol's methods. Each class is one method's parameters, for the server and both clients."""
+
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from limen.controller.status import Pending, Receipt, Status
+
+MAX_MESSAGE_BYTES = 4 * 2**20
+MAX_RECORDS = 10_000
+
+RUN_ID_PATTERN = r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
+
+Step = Annotated[int, Meta(ge=1, le=2**53)]
+Text = Annotated[str, Meta(max_length=10_000)]
+Why = Annotated[str, Meta(min_length=1, max_length=10_000)]
+Who = Annotated[str, Meta(min_length=1, max_length=200)]
+Extra = Annotated[dict[Annotated[str, Meta(min_length=1, max_length=100)], float | int | Text], Meta(max_length=100)]
+
+T = TypeVar("T")
+
+
+class Request(Struct, Generic[T], frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    method: ClassVar[str]
+    result: ClassVar[Any] = Status
+    repeatable: ClassVar[bool] = True  # whether a client may send it again when no answer comes
+
+
+class Start(Request[Status], frozen=True):
+    method = "run.start"
+    spec: dict[str, Any]
+    run: str | None = None
+
+
+class List(Request[list[Status]], frozen=True):
+    method = "run.list"
+    result = list[Status]
+
+
+class StopAll(Request[list[Status]], frozen=True):
+    """Stops every run that has an instrument."""
+
+    method = "run.stop_all"
+    result = list[Status]
+
+
+class RunRequest(Request[T], frozen=True):
+    run: str
+
+
+class GetStatus(RunRequest[Status], frozen=True):
+    method = "run.status"
+
+
+class Pause(RunRequest[Status], frozen=True):
+    method = "run.pause"
+
+
+class Resume(RunRequest[Status], frozen=True):
+    method = "run.resume"
+    repeatable = False  # after a crash, only a person may say again that it is safe to go on
+
+
+class Stop(RunRequest[Status], frozen=True):
+    method = "run.stop"
+
+
+class Ask(RunRequest[Pending], frozen=True):
+    method = "run.ask"
+    result = Pending
+
+
+class Tell(RunRequest[Receipt], frozen=True):
+    method = "run.tell"
+    result = Receipt
+    step: Step
+    y: float
+    x: float | None = None
+    extra: Extra | None = None
+    exposure: float | None = None
+
+
+class Resolve(RunRequest[Status], frozen=True):
+    method = "run.resolve"
+    step: Step
+    outcome: Literal["observed", "not_delivered", "lost"]
+    y: float | None = None
+    note: Text = ""
+    by: Text = ""
+    x: float | None = None
+
+
+class Void(RunRequest[Status], frozen=True):
+    method = "run.void"
+    step: Step
+    why: Why
+    by: Who
+
+
+class Amend(RunRequest[Status], frozen=True):
+    method = "run.amend"
+    step: Step
+    why: Why
+    by: Who
+    y: float | None = None
+    x: float | None = None
+
+
+class Override(RunRequest[Status], frozen=True):
+    method = "run.override"
+    repeatable = False
+    x: float
+    why: Why
+    by: Who
+    track: str | None = None
+
+
+class Note(RunRequest[Status], frozen=True):
+    method = "run.note"
+    repeatable = False
+    text: Why
+    by: Text = ""
+    step: Step | None = None
+
+
+class Events(RunRequest[list[dict[str, Any]]], frozen=True):
+    method = "run.events"
+    result = list[dict[str, Any]]
+    after: Annotated[int, Meta(ge=0)] = 0
+
+
+METHODS: dict[str, type[Request[Any]]] = {
+    kind.method: kind for kind in (Start, List, StopAll, *RunRequest.__subclasses__())
+}

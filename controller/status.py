@@ -1,0 +1,58 @@
+"""What a run says about itself."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from limen.controller.results import Estimate
+
+Value = float | int | str
+RunPhase = Literal["running", "waiting", "paused", "in_doubt", "finished"]
+
+
+class Pending(Struct, frozen=True, omit_defaults=True):
+    """The step that awaits its outcome."""
+
+    step: int
+    x: float
+    track: str = ""
+    values: dict[str, Value] = {}
+    catch: bool = False
+
+
+class Receipt(Struct, frozen=True):
+    """The answer to a tell: the response is on disk."""
+
+    trials: int
+    pending: Pending | None
+
+
+class TrackStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    unit: str
+    p: float
+    trials: int
+    planned: int | None
+    ended: str | None  # why, once it has
+    estimate: Estimate
+    catch_trials: int = 0
+    catch_responses: float = 0.0
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    run: str
+    state: RunPhase
+    reason: str | None  # "topic: a sentence"
+    trials: int
+    pending: Pending | None
+    estimate: Estimate | None  # None in a run of several tracks, each of which has its own
+    journal: str
+    head: str
+    title: str = ""
+    driver: str = ""
+    tracks: list[TrackStatus] = []
+
+    @property
+    def failed(self) -> bool:
+        """Whether the run was to go on, and could not."""
+        return self.state in ("paused", "in_doubt")
