@@ -1,7 +1,8 @@
 """Robbins-Monro (1.4), as the score function rule with f(t, y) = y − p + b·t and S⁽¹⁾ in place of S⁽⁰⁾."""
 
 from limen.controller.estimates.problem import Problem
-from limen.controller.rules.scoring.functions import Linear, mean_slope
+from limen.controller.rules.scoring.families import mean_slope
+from limen.controller.rules.scoring.functions import Linear
 from limen.controller.rules.scoring.rule import ScoreRule, Slope
 from limen.controller.spec import Table
 

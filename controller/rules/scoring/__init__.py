@@ -12,7 +12,8 @@ model's linear predictor; `usual_slope` gives it for a spread. `guarantee_of(sco
 """
 
 from limen.controller.rules.scoring.engines import Engine, make_engine
-from limen.controller.rules.scoring.functions import Score, anchor, natural_score, usual_slope
+from limen.controller.rules.scoring.families import natural_score, usual_slope
+from limen.controller.rules.scoring.functions import Score, anchor
 from limen.controller.rules.scoring.rule import PriorRule, PriorSettings, ScoreRule
 from limen.controller.rules.scoring.theorems import guarantee_of
 

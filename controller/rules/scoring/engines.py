@@ -44,7 +44,7 @@ class Engine:
     def _solve(self, trials: Trials) -> float:
         rows = rows_of(trials, self._first)
         start = float(rows[0, -1]) if rows.size else self._origin
-        return infimum(lambda t: self.score.balance(t, self._prior, rows), start, 1 / self.score.slope)
+        return infimum(lambda t: self.score.balance(t, self._prior, rows), start, self.score.unit)
 
 
 class _Pooling(Engine):

@@ -1,15 +1,13 @@
 """The functions f(t, y) of section 2, each with the S⁽⁰⁾ that it makes of initial data."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
-from limen.controller.estimates.models import LINKS, Binomial, Link, Poisson
+from limen.controller.estimates.gamma import Gamma
+from limen.controller.estimates.models import Poisson
 from limen.controller.estimates.problem import Array, Trials
-from limen.controller.spec import Target
 
 Adder = Callable[[Array, float, float, float], None]
 
@@ -20,11 +18,13 @@ class Score(ABC):
     reach = 0.0  # f is close to a polynomial of degree 16 this far each way; 0 if it may have corners
     bend = 0.0  # the t at which f bends most
     noise = 0.0  # the rounding error of `balance`
-    concave = False  # whether f has the form (4.2)
+    concave = False  # whether f has the form (4.2) and S⁽⁰⁾ is concave
+    linear = False  # whether both are straight lines
     own_initial = False  # whether S⁽⁰⁾ is anything but the sum of f over the initial data
 
     def __init__(self, p: float, slope: float) -> None:
         self.p, self.slope = p, slope
+        self.unit = 1 / slope  # a distance over which f changes markedly
 
     @abstractmethod
     def terms(self, t: Array, y: Array, size: Array) -> Array:
@@ -62,7 +62,7 @@ class Score(ABC):
 class Linear(Score):
     """f = y − p + b·t: Robbins-Monro, and (2.8) for normal responses."""
 
-    concave = True
+    concave = linear = True
 
     def terms(self, t: Array, y: Array, size: Array) -> Array:
         return y + size * (self.slope * t - self.p)
@@ -80,165 +80,18 @@ class Exponential(Score):
         return 0 if y > 0 else 1
 
 
-class _Quantal(Score):
-    """For the curve G(u) = model.mean(slope·u + eta), on which G(0) = p."""
+class Reciprocal(Score):
+    """(2.8) for gamma responses. A response below 0 counts as 0."""
 
-    def __init__(self, model: Binomial, p: float, slope: float, reach: float) -> None:
-        super().__init__(p, slope)
-        self.model, self.eta = model, model.eta_at(p)
-        self.reach, self.bend = reach / slope, self.eta / slope
-        self._density = math.exp(model.link.log_pdf(np.array(self.eta)))
+    concave = True
+
+    def terms(self, t: Array, y: Array, size: Array) -> Array:
+        return np.maximum(y, 0) - size * Gamma(self.p).mean(-self.slope * t)
 
     def lacks(self, y: float, size: float) -> int:
-        return 1 if y <= 0 else -1 if y >= size else 0  # (2.6)
-
-
-class Location(_Quantal):
-    """(2.7), for a link whose two tails are log-concave."""
-
-    noise = 4e-15
-
-    def _log_sizes(self, t: Array) -> tuple[Array, Array]:
-        """log |f(t, 1)| and log |f(t, 0)|."""
-        link, eta = self.model.link, self.eta - self.slope * t
-        common = math.log(self.p * (1 - self.p) / self._density)
-        hit, miss = _LOG_HAZARDS[link](eta) if link in _LOG_HAZARDS else _log_hazards(link, eta)
-        return hit + common, miss + common
-
-    def terms(self, t: Array, y: Array, size: Array) -> Array:
-        hit, miss = map(Poisson().mean, self._log_sizes(t))
-        return y * hit - (size - y) * miss
-
-    def balance(self, t: float, prior: Array, rows: Array) -> float:
-        """The log of the hits' terms over the misses', which still has a sign where both underflow."""
-        x, y, size = np.concatenate([prior, rows], axis=1)
-        hit, miss = self._log_sizes(t - x)
-        return _log_sum(hit, y) - _log_sum(miss, size - y)
-
-
-def _log_hazards(link: Link, eta: Array) -> tuple[Array, Array]:
-    density = link.log_pdf(eta)
-    return density - link.log_cdf(eta), density - link.log_sf(eta)
-
-
-def _normal_log_hazard(eta: Array) -> Array:
-    far = eta > 20  # erfcx overflows from 37
-    near = -np.log(special.erfcx(np.minimum(eta, 20) / -math.sqrt(2)) * math.sqrt(math.pi / 2))
-    return np.where(far, LINKS["probit"].log_pdf(np.minimum(np.abs(eta), 1e150)), near)
-
-
-def _extreme_log_hazards(eta: Array) -> tuple[Array, Array]:
-    rate = Poisson().mean(eta)
-    return -rate - np.log(special.exprel(-rate)), eta
-
-
-# The difference of a log density and a log tail loses its digits far out, so the usual links have these forms.
-_LOG_HAZARDS: dict[Link, Callable[[Array], tuple[Array, Array]]] = {
-    LINKS["logit"]: lambda eta: (special.log_expit(-eta), special.log_expit(eta)),
-    LINKS["probit"]: lambda eta: (_normal_log_hazard(eta), _normal_log_hazard(-eta)),
-    LINKS["cloglog"]: _extreme_log_hazards,
-}
-
-
-def _log_sum(logs: Array, weights: Array) -> float:
-    logs, weights = logs[weights > 0], weights[weights > 0]
-    top = float(logs.max())
-    return top + math.log(np.exp(logs - top) @ weights) if math.isfinite(top) else top
-
-
-class Logit(Location):
-    """(2.7) and (2.8) at once: f = y − G(−t)."""
-
-    def terms(self, t: Array, y: Array, size: Array) -> Array:
-        eta = self.eta - self.slope * t
-        return y * special.expit(-eta) - (size - y) * special.expit(eta)
-
-    def adder(self, offsets: Array) -> Adder:
-        slope, expit = self.slope, special.expit
-        rising, falling = slope * offsets - self.eta, self.eta - slope * offsets
-
-        def add(values: Array, t: float, y: float, size: float) -> None:
-            if y:
-                hit = expit(rising + slope * t)
-                values += hit if y == 1 else y * hit
-            if misses := size - y:
-                miss = expit(falling - slope * t)
-                values -= miss if misses == 1 else misses * miss
-
-        return add
-
-
-class Probit(Location):
-    """φ(η)/Φ(η) is √(2/π)/erfcx(−η/√2), in either tail."""
-
-    @property
-    def _scale(self) -> float:
-        return self.p * (1 - self.p) / self._density * math.sqrt(2 / math.pi)
-
-    def terms(self, t: Array, y: Array, size: Array) -> Array:
-        z = (self.slope * t - self.eta) / math.sqrt(2)
-        return self._scale * (y / special.erfcx(z) - (size - y) / special.erfcx(-z))
-
-    def adder(self, offsets: Array) -> Adder:
-        slope, erfcx, scale = self.slope / math.sqrt(2), special.erfcx, np.full_like(offsets, self._scale)
-        rising = slope * offsets - self.eta / math.sqrt(2)
-        falling = -rising
-
-        def add(values: Array, t: float, y: float, size: float) -> None:
-            if y:
-                values += (scale if y == 1 else y * scale) / erfcx(rising + slope * t)
-            if misses := size - y:
-                values -= (scale if misses == 1 else misses * scale) / erfcx(falling - slope * t)
-
-        return add
-
-
-class Floored(_Quantal):
-    """f = y − G(−t), for a curve with a floor or a ceiling, where (2.7) is not monotone.
-
-    This f keeps its sign in the tails, so S⁽⁰⁾ must be unbounded: the initial data are scored along f's tangent.
-    """
-
-    own_initial = True
-
-    def terms(self, t: Array, y: Array, size: Array) -> Array:
-        return y - size * self.model.mean(self.eta - self.slope * t)
-
-    def initial(self, t: Array, prior: Array) -> Array:
-        x, y, size = prior
-        tangent, total = self.slope * self.model.span * self._density, float(size.sum())
-        return float(y.sum()) - total * self.p + tangent * (total * (t - x[0]) - float(size @ (x - x[0])))
-
-
-_QUANTAL = {LINKS["logit"]: (Logit, 1.0), LINKS["probit"]: (Probit, 1.0), LINKS["cloglog"]: (Location, 0.5)}
-
-
-def quantal_score(target: Target, link: Link, slope: float) -> Score:
-    kind, reach = _QUANTAL.get(link, (Location, 0.0))
-    model = Binomial(link, target.guess_rate, target.lapse_rate)
-    return (kind if model.span == 1 else Floored)(model, target.p, slope, reach)
-
-
-def natural_score(target: Target, slope: float) -> Score:
-    """(2.8) for the usual family of the target's kind of response: logit, Poisson or normal."""
-    if target.response == "binary":
-        return quantal_score(target, LINKS["logit"], slope)
-    return (Exponential if target.response == "count" else Linear)(target.p, slope)
-
-
-def usual_slope(target: Target, spread: float) -> float:
-    """The slope for `natural_score` of a curve with this spread. Continuous noise is taken to be 1."""
-    return (LINKS["logit"].sd if target.response == "binary" else 1.0) / spread
+        return 0 if y > 0 else 1
 
 
 def anchor(score: Score, centre: float, weight: float) -> Trials:
     """Fake data whose S⁽⁰⁾ has its root at `centre`: one trial of size `weight`, exactly on target."""
     return Trials.of(np.array([centre]), np.array([score.p * weight]), np.array([weight]))
-
-
-def mean_slope(target: Target, spread: float) -> float:
-    """M′ at the root, for a normal curve, an exponential one, or a line with noise 1."""
-    if target.response != "binary":
-        return (target.p if target.response == "count" else 1.0) / spread
-    model = Binomial(LINKS["probit"], target.guess_rate, target.lapse_rate)
-    return model.span * math.exp(model.link.log_pdf(np.array(model.eta_at(target.p)))) / spread

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from limen.controller.estimates.models import LINKS
 from limen.controller.estimates.problem import Problem
-from limen.controller.rules.scoring.functions import Score, quantal_score
+from limen.controller.rules.scoring.functions import Score
+from limen.controller.rules.scoring.quantal import quantal_score
 from limen.controller.rules.scoring.rule import PriorRule, PriorSettings
 
 

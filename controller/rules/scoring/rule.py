@@ -12,7 +12,8 @@ from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.results import Guarantee
 from limen.controller.rules.base import Rule, SettingsT
 from limen.controller.rules.scoring.engines import Engine, make_engine
-from limen.controller.rules.scoring.functions import Score, usual_slope
+from limen.controller.rules.scoring.families import usual_slope
+from limen.controller.rules.scoring.functions import Score
 from limen.controller.rules.scoring.theorems import guarantee_of
 from limen.controller.spec import Table
 from limen.controller.spec.sections import MAX_INITIAL_TRIALS, Row
@@ -95,8 +96,10 @@ class PriorRule(ScoreRule[PriorSettingsT]):
                 raise SpecError('rule.prior: start = "bracket" uses real trials in place of a prior. Remove one.')
             super().__init__(problem, replace(settings, slope=slope), score, None)
         else:
-            rows = settings.prior or _default_prior(problem)
-            super().__init__(problem, replace(settings, slope=slope, prior=rows), score, _prior(problem, score, rows))
+            rows = settings.prior or default_prior(problem)
+            super().__init__(
+                problem, replace(settings, slope=slope, prior=rows), score, checked_prior(problem, score, rows)
+            )
 
     def default_slope(self, problem: Problem, settings: PriorSettingsT) -> float:
         return usual_slope(problem.target, problem.spread)
@@ -106,14 +109,14 @@ class PriorRule(ScoreRule[PriorSettingsT]):
         """The rule's f."""
 
 
-def _default_prior(problem: Problem) -> list[list[float]]:
+def default_prior(problem: Problem) -> list[list[float]]:
     """One fake trial at the guess, exactly on target. It weighs as much as one specimen, or at most one count."""
     target = problem.target
     size = min(target.exposure, 1 / target.p) if target.response == "count" else 1.0
     return [[problem.axis.outward(problem.guess), target.p * size, size]]
 
 
-def _prior(problem: Problem, score: Score, rows: list[list[float]]) -> Trials:
+def checked_prior(problem: Problem, score: Score, rows: list[list[float]]) -> Trials:
     target, prior = problem.target, Trials()
     for index, (x, y, *rest) in enumerate(rows):
         size = rest[0] if rest else target.size

@@ -1,7 +1,7 @@
 """Which of the paper's results covers a score function rule, and what that result assumes of the instrument."""
 
 from limen.controller.results import Guarantee
-from limen.controller.rules.scoring.functions import Linear, Score
+from limen.controller.rules.scoring.functions import Score
 from limen.controller.spec import Target
 
 _COMMON = [
@@ -25,7 +25,7 @@ def guarantee_of(score: Score, target: Target) -> Guarantee:
     if target.response == "binary" and target.batch == 1:
         reason = "Responses are 0 or 1, and this is a score function rule whose f rises on both sides of 0."
         return Guarantee("Theorem 1", reason, _ASSUMES["Theorem 1"])
-    if isinstance(score, Linear) and target.response == "continuous":
+    if score.linear and target.response == "continuous":
         reason = "With a linear f, (2.3) is the Robbins-Monro rule (1.4), whose convergence is classical."
         return Guarantee("Robbins-Monro", reason, _ASSUMES["Robbins-Monro"])
     if score.concave:

@@ -1,0 +1,62 @@
+"""The canonical-link families (2.8), and the slopes that go with a spread."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from limen.controller.errors import SpecError
+from limen.controller.estimates.models import LINKS, Binomial
+from limen.controller.rules.scoring.functions import Exponential, Linear, Reciprocal, Score
+from limen.controller.rules.scoring.quantal import quantal_score
+from limen.controller.spec import Target
+from limen.controller.spec.tables import MAX_MAGNITUDE
+
+Family = Literal["normal", "binomial", "poisson", "gamma"]
+
+MAX_FIRST_STEP = 6  # spreads
+
+_FAMILIES: dict[str, tuple[Family, ...]] = {
+    "binary": ("binomial",),
+    "count": ("poisson",),
+    "continuous": ("normal", "gamma"),
+}
+
+
+def checked_family(target: Target, family: Family | None) -> Family:
+    """`family` if it suits the target, or by default the usual one."""
+    suited = _FAMILIES[target.response]
+    if family not in (None, *suited):
+        raise SpecError(f"rule.family: {target.response} responses take {' or '.join(suited)}, not {family}.")
+    if family == "gamma" and target.p < 1 / MAX_MAGNITUDE:
+        raise SpecError(f"target.p: a gamma mean is above 0, so it never reaches {target.p:g}.")
+    return family or suited[0]
+
+
+def natural_score(target: Target, slope: float, family: Family | None = None) -> Score:
+    """(2.8) for a family, by default the usual one for the target's responses: logit, Poisson or normal."""
+    family = checked_family(target, family)
+    if family == "binomial":
+        return quantal_score(target, LINKS["logit"], slope)
+    if family == "gamma":
+        return Reciprocal(target.p, slope)
+    return (Exponential if family == "poisson" else Linear)(target.p, slope)
+
+
+def usual_slope(target: Target, spread: float) -> float:
+    """The slope for `natural_score` of a curve with this spread. Continuous noise is taken to be 1."""
+    return (LINKS["logit"].sd if target.response == "binary" else 1.0) / spread
+
+
+def mean_slope(target: Target, spread: float) -> float:
+    """M′ at the root, for a normal curve, an exponential one, or a line with noise 1.
+
+    Far out in a tail it is raised, or one unlikely response would throw (1.4) hundreds of spreads.
+    """
+    if target.response == "continuous":
+        return 1 / spread
+    if target.response == "count":
+        return max(target.p, 1 / target.size / MAX_FIRST_STEP) / spread
+    model = Binomial(LINKS["probit"], target.guess_rate, target.lapse_rate)
+    tangent = model.span * math.exp(model.link.log_pdf(np.array(model.eta_at(target.p))))
+    return max(tangent, max(target.p, 1 - target.p) / MAX_FIRST_STEP) / spread
