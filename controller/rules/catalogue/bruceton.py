@@ -1,0 +1,26 @@
+"""The Bruceton staircase (Dixon and Mood 1948): a step down after a response, a step up after none."""
+
+from limen.controller.estimates.problem import Problem, Trials
+from limen.controller.rules.designs.staircase import Staircase, dixon_mood, filled_step
+from limen.controller.spec import Positive, Table
+
+
+class Settings(Table, frozen=True, kw_only=True):
+    step: Positive | None = None
+
+
+class Bruceton(Staircase[Settings]):
+    settings_type = Settings
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        step = filled_step(problem, settings.step)
+        super().__init__(problem, Settings(step=step), step)
+
+    def move(self, responded: bool) -> int:
+        return -1 if responded else 1
+
+    def customary(self, trials: Trials) -> dict[str, float]:
+        return dixon_mood(self.problem, trials) | super().customary(trials)
+
+
+RULE = Bruceton
