@@ -1,0 +1,74 @@
+"""The best rising curve for some trials, and its rivals: a flat line and a step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from limen.controller.estimates.fitting import Fit, Line, fit_line
+from limen.controller.estimates.models import Binomial, Model, Normal, Poisson
+from limen.controller.estimates.problem import Array, Trials
+from limen.controller.estimates.profile import is_concave
+
+POLISHED_STARTS = 4
+
+
+def free_log_likelihoods(model: Model, y: Array, size: Array) -> Array:
+    """Of each row, at the mean that suits it best."""
+    mean = y / size
+    if isinstance(model, Binomial):
+        return _binomial(y, size, np.clip(mean, model.guess_rate, 1 - model.lapse_rate))
+    return special.xlogy(y, mean) - y if isinstance(model, Poisson) else np.zeros_like(y)
+
+
+def _binomial(y: Array, size: Array, chance: Array | float) -> Array:
+    return np.asarray(special.xlogy(y, chance) + special.xlogy(size - y, 1 - chance), dtype=float)
+
+
+def flat_log_likelihood(model: Model, trials: Trials) -> float:
+    y, size = trials.y.sum(keepdims=True), trials.size.sum(keepdims=True)
+    if isinstance(model, Normal):
+        return float(model.log_likelihood(y / size, trials.y, trials.size).sum())
+    return float(free_log_likelihoods(model, y, size)[0])
+
+
+def best_line(model: Model, trials: Trials) -> Fit:
+    """Its slope is 0 or less if no rising curve beats a flat one."""
+    centre = float(np.average(trials.x, weights=trials.size))
+    if is_concave(model):
+        mean = float(trials.y.sum() / trials.size.sum())
+        return fit_line(model, trials, Line(centre, model.eta_at(mean), 0.0))
+    centres = np.quantile(trials.x, np.linspace(0, 1, 13))
+    slopes = np.geomspace(0.5, 500, 7) / float(np.ptp(trials.x))
+
+    def height(line: Line) -> float:
+        return float(model.log_likelihood(line.eta(trials.x), trials.y, trials.size).sum())
+
+    starts = [max((Line(float(t), 0.0, float(slope)) for t in centres), key=height) for slope in slopes]
+    fits = [fit_line(model, trials, start) for start in sorted(starts, key=height)[-POLISHED_STARTS:]]
+    return max(fits, key=lambda found: (found.line.slope > 0, found.log_likelihood))
+
+
+class Step(NamedTuple):
+    """The limit of ever steeper curves, which rises from its floor to its ceiling between two levels, or at one."""
+
+    log_likelihood: float
+    low: float
+    high: float
+
+
+def best_step(model: Model, levels: Trials) -> Step:
+    """`levels` has one row for each level, in order."""
+    x, y, size = levels.x, levels.y, levels.size
+    free = free_log_likelihoods(model, y, size)
+    if not isinstance(model, Binomial):
+        only_at_top = isinstance(model, Poisson) and not y[:-1].any()
+        return Step(float(free.sum()) if only_at_top else -math.inf, float(x[-2]), float(x[-1]))
+    floor, ceiling = _binomial(y, size, model.guess_rate), _binomial(y, size, 1 - model.lapse_rate)
+    below = np.concatenate([[0.0], np.cumsum(floor)[:-1]])
+    above = np.concatenate([np.cumsum(ceiling[::-1])[-2::-1], [0.0]])
+    at = int((below + free + above).argmax())
+    low = max(at - 1, 0) if free[at] == ceiling[at] else at
+    high = min(at + 1, levels.n - 1) if free[at] == floor[at] else at
+    return Step(float(below[at] + free[at] + above[at]), float(x[low]), float(x[high]))

@@ -1,0 +1,62 @@
+"""What a caller may say about a table and about the fit."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from limen.controller.spec import Table
+from limen.controller.spec.sections import Rate
+
+MAX_TARGETS = 100
+
+Column = str | int  # a name, or a position from 1
+ModelName = Literal["logit", "probit", "cloglog", "poisson", "linear"]
+Response = Literal["binary", "count", "continuous"]
+
+
+class Layout(Table, frozen=True, kw_only=True):
+    """Where a table keeps its trials, and how it spells them."""
+
+    x: Column = "x"
+    y: Column = "y"
+    n: Column | None = None
+    group: Column | None = None
+    yes: str | int | None = None
+    no: str | int | None = None
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8-sig"
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.yes is None) != (self.no is None) or (self.yes is not None and self.n is not None):
+            raise ValueError("Give --yes and --no together, and only for a table with one trial a row.")
+
+
+class Question(Table, frozen=True, kw_only=True):
+    """The curve to fit, and the limits to put on its thresholds."""
+
+    p: float | Annotated[list[float], Meta(min_length=1, max_length=MAX_TARGETS)] | None = None
+    model: ModelName = "logit"
+    scale: Literal["linear", "log"] = "linear"
+    direction: Literal["rising", "falling"] | None = None  # by default, the way the data go
+    guess_rate: Rate = 0.0
+    lapse_rate: Rate = 0.0
+    confidence: float = 0.95
+    bound: Literal["both", "lower", "upper"] = "both"
+
+    def __post_init__(self) -> None:
+        if not 0.5 < self.confidence < 1:
+            raise ValueError(f"confidence is a share between 0.5 and 1, such as 0.95, not {self.confidence:g}.")
+        if self.p is None and self.response != "binary":
+            raise ValueError(f"The {self.model} model needs --p, the mean response wanted.")
+
+    @property
+    def response(self) -> Response:
+        return "count" if self.model == "poisson" else "continuous" if self.model == "linear" else "binary"
+
+    @property
+    def targets(self) -> list[float]:
+        if self.p is None:
+            return [(1 + self.guess_rate - self.lapse_rate) / 2]
+        return self.p if isinstance(self.p, list) else [self.p]

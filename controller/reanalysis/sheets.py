@@ -1,0 +1,88 @@
+"""A file as rows of text, whether it is delimited text or a workbook."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from limen.controller.errors import TableError
+from limen.controller.reanalysis.options import Layout
+from limen.controller.spec import suggest
+
+MAX_BYTES = 64 * 2**20
+MAX_CELLS = 20_000_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SAMPLED_LINES = 200
+
+
+class Sheet(Struct, frozen=True):
+    rows: list[tuple[int, list[str]]]  # those that are not blank, each with the number that an editor shows
+    delimiter: str = ""  # none in a workbook, which knows its numbers from its text
+    name: str = ""
+
+
+def read_sheets(path: Path, layout: Layout) -> list[Sheet]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise TableError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > MAX_BYTES:
+        raise TableError(f"{path} is over {MAX_BYTES >> 20} MiB, the limit for a table. Group its trials by level.")
+    if path.suffix.lower() in WORKBOOKS:
+        return _workbook(data, layout.sheet)
+    try:
+        return [_delimited(data.decode(layout.encoding))]
+    except (UnicodeError, LookupError) as error:
+        raise TableError(
+            f"Can't read {path} as text: {error}. Save it as CSV UTF-8, or give --encoding, such as cp1252 or utf-16."
+        ) from None
+
+
+def sheet_of(rows: list[list[object]], name: str = "") -> Sheet:
+    numbered = ((number, [str(cell).strip() for cell in row]) for number, row in enumerate(rows, 1))
+    return Sheet([(number, cells) for number, cells in numbered if any(cells)], name=name)
+
+
+def _delimiter(text: str) -> str:
+    """The first that most lines have. Commas come late, since they are also decimal marks."""
+    unquoted = re.sub(r'"[^"]*"', "_", text[: 1000 * SAMPLED_LINES])
+    lines = [line for line in unquoted.splitlines() if line.strip()][:SAMPLED_LINES]
+    counts = {mark: sum(mark in line.strip(" ") for line in lines) for mark in "\t;|,"}
+    most = max(counts.values())
+    return next(mark for mark, count in counts.items() if count > 0.6 * most) if most > len(lines) / 4 else " "
+
+
+def _delimited(text: str) -> Sheet:
+    delimiter = _delimiter(text)
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(
+        (line.strip(" \n") + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    rows, number = [], 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows.append((number, cells))
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise TableError(f"Row {number} can't be read: {error}. Look for an unclosed quote.") from None
+    return Sheet(rows, delimiter)
+
+
+def _workbook(data: bytes, wanted: str | None) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if wanted is not None and wanted not in book.sheet_names:
+            raise TableError(f"No sheet is named {wanted!r}. {suggest(wanted, book.sheet_names)}")
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = [book.get_sheet_by_name(name) for name in ([wanted] if wanted else visible)]
+    except CalamineError as error:
+        raise TableError(f"The workbook can't be read: {error}. Save it again, as xlsx or CSV.") from None
+    if sum((sheet.total_height + 1) * (sheet.total_width + 1) for sheet in sheets) > MAX_CELLS:
+        raise TableError(f"The workbook spans over {MAX_CELLS:,} cells. Copy the trials to a new one.")
+    return [sheet_of([list(row) for row in sheet.to_python(skip_empty_area=False)], sheet.name) for sheet in sheets]
