@@ -6,15 +6,17 @@ import numpy as np
 
 from limen.controller.estimates.fitting import Line, fit_line
 from limen.controller.estimates.gamma import KNEE, Gamma
-from limen.controller.estimates.models import Binomial, Model
+from limen.controller.estimates.models import Binomial, Link, Model
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.rules.adaptive.lines import Regression
-from limen.controller.rules.scoring import Score, make_engine
-from limen.controller.rules.scoring.digest import Digest, rows_of
+from limen.controller.rules.scoring import Engine, Score, make_engine
+from limen.controller.rules.scoring.digest import BATCH, Digest, rows_of
+from limen.controller.rules.scoring.quantal import quantal_score
 from limen.controller.rules.scoring.rule import checked_prior, default_prior
 
-_MAX_DIGESTS = 8
-_LEAST_INFORMATION = 1e-2  # about the log slope, for a curve with a floor or ceiling
+_MAX_DIGESTS = 30
+_FIRST_REFIT = 10
+_LEAST_INFORMATION = 4.0  # about the log of the slope: a standard error of a half
 
 
 class Likelihood:
@@ -22,9 +24,10 @@ class Likelihood:
 
     def __init__(self, problem: Problem, model: Model, score: Score) -> None:
         self._model, self._slope, self._eta = model, score.slope, model.eta_at(problem.target.p)
-        self._engine = make_engine(score, checked_prior(problem, score, default_prior(problem)))
+        self._engine = _engine(problem, score)
+        self._resolved = score.slope  # the steepest curve that the digest is made for
         self._regression = Regression(problem.target.p)
-        self._digest = Digest(np.empty((3, 0)))
+        self._digest = Digest(np.empty((3, 0)), binary=score.binary)
         self._lowest_hit, self._highest_miss = math.inf, -math.inf
         # Where the model bends, the etas that the digest must resolve, and how finely.
         if isinstance(model, Gamma):
@@ -47,24 +50,64 @@ class Likelihood:
         self._highest_miss = misses.max(initial=self._highest_miss)
         return bool(self._regression.catch_up(trials).slope[-1] > 0 and self._lowest_hit < self._highest_miss)
 
-    def _fitted(self, trials: Trials, line: Line) -> Line | None:
+    def _fitted(self, trials: Trials, start: Line) -> Line | None:
+        """Fits a digest, and refines it until it suits the curve that was fitted to it."""
+        low, high = map(start.crossing, self._focus)
         for _ in range(_MAX_DIGESTS):
-            low, high = map(line.crossing, self._focus)
-            digest = Trials.of(*self._digest.rows(trials, low, high, self._finest / line.slope))
+            digest = Trials.of(*self._digest.rows(trials, low, high, self._finest / self._resolved))
             with np.errstate(all="ignore"):
-                fit = fit_line(self._model, digest, line)
-            if not fit.line.slope > 0:
-                return None
-            if fit.line.slope < 2 * line.slope and low < fit.line.crossing(self._bend) < high:
-                return fit.line if fit.converged and not self._is_a_step(digest, fit.line) else None
-            line = fit.line  # the digest was made for another curve
+                fit = fit_line(self._model, digest, start)
+            line = fit.line if fit.converged and fit.line.slope > 0 else None
+            if trials.n < BATCH:
+                return line
+            if line is None or (self._finest and line.slope > 2 * self._resolved):
+                self._resolved *= 3
+            elif low < line.crossing(self._bend) < high:
+                self._resolved = max(self._slope, line.slope)
+                return line
+            else:
+                low, high = min(low, line.crossing(self._focus[0])), max(high, line.crossing(self._focus[1]))
+        self._resolved = self._slope
         return None
 
-    def _is_a_step(self, trials: Trials, line: Line) -> bool:
-        """With a floor or ceiling, even overlapping data can favour an infinite slope."""
-        if not isinstance(self._model, Binomial) or self._model.span == 1:
-            return False
-        eta = line.eta(trials.x)
-        weight = self._model.derivatives(eta, trials.y, trials.size)[1]
-        total = float(weight.sum())
-        return not total > 0 or not float(weight @ (eta - weight @ eta / total) ** 2) > _LEAST_INFORMATION
+
+class Refitting:
+    """For a curve with a floor or ceiling, whose likelihood may have several peaks, or favour a step.
+
+    It gives the root of the fixed-slope rule. The slope is refitted each time the run has grown by a tenth, and is
+    used only if the data determine it well.
+    """
+
+    def __init__(self, problem: Problem, link: Link, slope: float) -> None:
+        target = problem.target
+        self._problem, self._link, self._slope = problem, link, slope
+        self._model = Binomial(link, target.guess_rate, target.lapse_rate)
+        self._engine = _engine(problem, quantal_score(target, link, slope))
+        self._due = _FIRST_REFIT
+
+    def __call__(self, trials: Trials) -> float:
+        if trials.n >= self._due:
+            while trials.n >= self._due:
+                count, self._due = self._due, self._due + self._due // 10
+            slope = self._fitted_slope(trials.first(count)) or self._slope
+            self._engine = _engine(self._problem, quantal_score(self._problem.target, self._link, slope))
+        return self._engine.root(trials)
+
+    def _fitted_slope(self, trials: Trials) -> float | None:
+        start = Line(float(trials.x[-1]), self._model.eta_at(self._problem.target.p), self._slope)
+        with np.errstate(all="ignore"):
+            fit = fit_line(self._model, trials, start)
+            eta = fit.line.eta(trials.x)
+            weight = self._model.derivatives(eta, trials.y, trials.size)[1]
+            information = weight @ (eta - weight @ eta / weight.sum()) ** 2
+        return fit.line.slope if fit.converged and fit.line.slope > 0 and information > _LEAST_INFORMATION else None
+
+
+def _engine(problem: Problem, score: Score) -> Engine:
+    return make_engine(score, checked_prior(problem, score, default_prior(problem)))
+
+
+def quantal_likelihood(problem: Problem, link: Link, slope: float) -> Likelihood | Refitting:
+    if problem.target.guess_rate or problem.target.lapse_rate:
+        return Refitting(problem, link, slope)
+    return Likelihood(problem, Binomial(link), quantal_score(problem.target, link, slope))

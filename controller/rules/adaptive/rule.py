@@ -6,13 +6,12 @@ from typing import ClassVar, TypeVar
 
 from msgspec.structs import replace
 
-from limen.controller.estimates.models import LINKS, Binomial
+from limen.controller.estimates.models import LINKS
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.results import Guarantee
-from limen.controller.rules.adaptive.likelihood import Likelihood
+from limen.controller.rules.adaptive.likelihood import quantal_likelihood
 from limen.controller.rules.base import Rule
 from limen.controller.rules.scoring.families import mean_slope
-from limen.controller.rules.scoring.quantal import quantal_score
 from limen.controller.rules.scoring.rule import Slope
 from limen.controller.spec import Positive, Table
 
@@ -70,6 +69,4 @@ class AdaptiveLinkRule(AdaptiveRule[AdaptiveSettings]):
         return LINKS[self.link].sd / self.problem.spread
 
     def aim(self) -> Aim:
-        link, target = LINKS[self.link], self.problem.target
-        score = quantal_score(target, link, self.settings.slope or self.default_slope())
-        return Likelihood(self.problem, Binomial(link, target.guess_rate, target.lapse_rate), score)
+        return quantal_likelihood(self.problem, LINKS[self.link], self.settings.slope or self.default_slope())

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from limen.controller.estimates.gamma import Gamma
-from limen.controller.estimates.models import LINKS, Binomial, Model, Poisson
+from limen.controller.estimates.models import LINKS, Poisson
 from limen.controller.estimates.problem import Problem
-from limen.controller.rules.adaptive.likelihood import Likelihood
+from limen.controller.rules.adaptive.likelihood import Likelihood, quantal_likelihood
 from limen.controller.rules.adaptive.lines import LeastSquares
 from limen.controller.rules.adaptive.rule import AdaptiveRule, AdaptiveSettings, Aim
 from limen.controller.rules.scoring.families import Family, checked_family, natural_score, usual_slope
@@ -29,12 +29,10 @@ class AdaptiveGlm(AdaptiveRule[Settings]):
         target, family, slope = self.problem.target, self.settings.family, self.settings.slope
         if family == "normal" or slope is None:
             return LeastSquares(self.problem, slope)
-        models: dict[Family | None, Model] = {
-            "binomial": Binomial(LINKS["logit"], target.guess_rate, target.lapse_rate),
-            "poisson": Poisson(),
-            "gamma": Gamma(target.p),
-        }
-        return Likelihood(self.problem, models[family], natural_score(target, slope, family))
+        if family == "binomial":
+            return quantal_likelihood(self.problem, LINKS["logit"], slope)
+        model = Poisson() if family == "poisson" else Gamma(target.p)
+        return Likelihood(self.problem, model, natural_score(target, slope, family))
 
 
 RULE = AdaptiveGlm

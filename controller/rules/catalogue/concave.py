@@ -27,7 +27,7 @@ class Hyperbolic(Score):
         self.unit, self.reach = spread, spread / 3
 
     def terms(self, t: Array, y: Array, size: Array) -> Array:
-        return y + size * (self.slope * (t - (np.hypot(t, self.unit) - self.unit) / 2) - self.p)
+        return y - size * self.p + size * self.slope * (t - (np.hypot(t, self.unit) - self.unit) / 2)
 
 
 class Concave(PriorRule[Settings]):

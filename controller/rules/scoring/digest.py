@@ -23,14 +23,28 @@ def rows_of(trials: Trials, first: int = 0) -> Array:
     return np.array([trials.x[first:], trials.y[first:], trials.size[first:]])
 
 
+def _unmixed(rows: Array) -> Array:
+    """Each batch as a row of hits and a row of misses."""
+    x, y, size = rows
+    both = np.concatenate([[x, y, y], [x, np.zeros_like(y), size - y]], axis=1)
+    return both[:, both[2] > 0]
+
+
 def _condensed(rows: Array) -> Array:
+    """Misses are kept apart from hits: at an extreme p, size − y would lose the rare kind to rounding."""
+    misses = rows[1] == 0
+    return np.hstack([_matched(kind) for kind in (rows[:, misses], rows[:, ~misses]) if kind.size])
+
+
+def _matched(rows: Array) -> Array:
     levels, index = np.unique(rows[0], return_inverse=True)
-    weights = np.array([np.bincount(index, row) for row in rows[1:]])
+    weights = [np.bincount(index, row) for row in rows[1:]]
     if len(levels) > POINTS:
         low, half = levels[0], (levels[-1] - levels[0]) / 2
-        weights = weights @ chebyshev.chebvander((levels - low) / half - 1, POINTS - 1) @ _WEIGHTS_OF_MOMENTS
+        terms = chebyshev.chebvander((levels - low) / half - 1, POINTS - 1)
+        weights = [row @ terms @ _WEIGHTS_OF_MOMENTS for row in weights]
         levels = low + half * (_NODES + 1)
-    return np.vstack([levels, weights])
+    return np.vstack([levels, *weights])
 
 
 class _Stretch:
@@ -80,8 +94,8 @@ class _Stretch:
 class Digest:
     """The trials from index `first` on, and the `extra` rows. Weights in its answers may be negative."""
 
-    def __init__(self, extra: Array, first: int = 0) -> None:
-        self._loose = extra
+    def __init__(self, extra: Array, first: int = 0, *, binary: bool = False) -> None:
+        self._loose, self._binary = extra, binary
         self._seen = first
         self._tree: _Stretch | None = None
 
@@ -91,9 +105,10 @@ class Digest:
             self._loose = np.concatenate([self._loose, rows_of(trials, self._seen)], axis=1)
             self._seen = trials.n
         if self._loose.shape[1] >= BATCH:
+            batch = _unmixed(self._loose) if self._binary else self._loose
             if self._tree:
-                self._tree.add(self._loose)
-            self._tree, self._loose = self._tree or _Stretch(self._loose), np.empty((3, 0))
+                self._tree.add(batch)
+            self._tree, self._loose = self._tree or _Stretch(batch), np.empty((3, 0))
         if not self._tree:
             return self._loose
         found, waiting = [self._loose], [self._tree]

@@ -53,23 +53,25 @@ class _Pooling(Engine):
     def __init__(self, score: Score, prior: Trials, first: int = 0) -> None:
         super().__init__(score, prior, first)
         self._rate = score.slope if isinstance(score, Exponential) else 0.0
+        self._base = 0.0 if self._rate else score.p  # taken off each response, so that a large p costs no digits
         self._x, self._y, self._size = self._pooled(self._prior)
         self._carry = 0.0  # what rounding has dropped from _x
 
     def _pooled(self, rows: Array) -> tuple[float, float, float]:
         x, y, size = rows
-        top, total = float(x.max()), float(size.sum())
+        top, excess, total = float(x.max()), float((y - size * self._base).sum()), float(size.sum())
         if self._rate:
-            return top + math.log(size @ np.exp(self._rate * (x - top)) / total) / self._rate, float(y.sum()), total
-        return top + float(size @ (x - top)) / total, float(y.sum()), total
+            return top + math.log(size @ np.exp(self._rate * (x - top)) / total) / self._rate, excess, total
+        return top + float(size @ (x - top)) / total, excess, total
 
     def _solve(self, trials: Trials) -> float:
         if trials.n == self._seen + 1:
-            self._add(*trials.row(self._seen))
+            x, y, size = trials.row(self._seen)
+            self._add(x, y - size * self._base, size)
         elif trials.n > self._seen:
             self._add(*self._pooled(rows_of(trials, self._seen)))
         mean, score = self._y / self._size, self.score
-        return self._x - (math.log(mean) - math.log(score.p) if self._rate else mean - score.p) / score.slope
+        return self._x - (math.log(mean) - math.log(score.p) if self._rate else mean) / score.slope
 
     def _add(self, x: float, y: float, size: float) -> None:
         total, gap = self._size + size, x - self._x - self._carry
@@ -90,7 +92,7 @@ class _Windowed(Engine):
 
     def __init__(self, score: Score, prior: Trials, first: int = 0) -> None:
         super().__init__(score, prior, first)
-        self._digest = Digest(np.empty((3, 0)) if score.own_initial else self._prior, first)
+        self._digest = Digest(np.empty((3, 0)) if score.own_initial else self._prior, first, binary=score.binary)
         self._window: Window | None = None
         self._reach = score.reach
         self._add = score.adder(score.reach * NODES)

@@ -18,6 +18,7 @@ class Score(ABC):
     reach = 0.0  # f is close to a polynomial of degree 16 this far each way; 0 if it may have corners
     bend = 0.0  # the t at which f bends most
     noise = 0.0  # the rounding error of `balance`
+    binary = False  # whether f comes from a curve for binary responses
     concave = False  # whether f has the form (4.2) and S⁽⁰⁾ is concave
     linear = False  # whether both are straight lines
     own_initial = False  # whether S⁽⁰⁾ is anything but the sum of f over the initial data
@@ -65,7 +66,7 @@ class Linear(Score):
     concave = linear = True
 
     def terms(self, t: Array, y: Array, size: Array) -> Array:
-        return y + size * (self.slope * t - self.p)
+        return y - size * self.p + size * self.slope * t
 
 
 class Exponential(Score):

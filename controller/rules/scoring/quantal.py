@@ -15,6 +15,8 @@ from limen.controller.spec import Target
 class _Quantal(Score):
     """For the curve G(u) = model.mean(slope·u + eta), on which G(0) = p."""
 
+    binary = True
+
     def __init__(self, model: Binomial, p: float, slope: float, reach: float) -> None:
         super().__init__(p, slope)
         self.model, self.eta = model, model.eta_at(p)
