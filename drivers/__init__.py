@@ -1,1 +1,5 @@
-"""Drivers carry a stimulus to an instrument and its response back."""
+"""Drivers for real instruments."""
+
+from limen.drivers.factory import make_device
+
+__all__ = ["make_device"]

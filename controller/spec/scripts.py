@@ -1,0 +1,63 @@
+"""An exchange, of which scripts are made."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta
+
+from limen.controller.spec.tables import Duration, Table
+from limen.controller.spec.templates import ANYTHING, Condition, Field, fields
+
+MAX_EXCHANGES = 200
+
+Text = Annotated[str, Meta(min_length=1, max_length=1000)]
+Texts = Annotated[list[Text], Meta(max_length=50)]
+Timeout = Annotated[float, Meta(gt=0, le=1e9)]
+
+OF_A_STEP = frozenset({"x", "step", "run", "token", "boot", "track"})  # the placeholders that limen fills
+WORDS = frozenset({"run", "token", "boot", "track"})  # those that are text
+
+
+class Exchange(Table, frozen=True, kw_only=True):
+    """Sends a command, reads a reply, then waits. Each part is optional."""
+
+    send: Annotated[str, Meta(max_length=1000)] | None = None
+    expect: Text | None = None
+    fire: bool = False
+    require: Texts = []  # conditions on the reply, which fail the exchange
+    until: Text | None = None  # a condition on the reply, for which the exchange is repeated
+    every_s: Annotated[float, Meta(ge=0.001, le=1e9)] = 0.05
+    timeout_s: Timeout | None = None
+    wait_s: Duration = 0.0
+
+    def __post_init__(self) -> None:
+        if self.send is None and self.expect is None and not self.wait_s:
+            raise ValueError("an exchange needs send, expect or wait_s.")
+        for field in fields(self.send):
+            if field.name == ANYTHING or (field.name == "x" and field.format == "text"):
+                raise ValueError(f"{self.send!r}: {{_}} and the format 'text' belong in expect.")
+        check_conditions([*self.require, *filter(None, [self.until])], fields(self.expect))
+
+
+Script = Annotated[list[Exchange], Meta(max_length=MAX_EXCHANGES)]
+
+
+def sent(script: Iterable[Exchange]) -> list[Field]:
+    return [field for exchange in script for field in fields(exchange.send)]
+
+
+def expected(script: Iterable[Exchange]) -> list[Field]:
+    return [field for exchange in script for field in fields(exchange.expect)]
+
+
+def names(placeholders: Iterable[Field]) -> set[str]:
+    return {field.name for field in placeholders} - {ANYTHING}
+
+
+def check_conditions(conditions: Iterable[str], read: list[Field]) -> None:
+    numbers = names(field for field in read if field.format != "text") - WORDS
+    for condition in map(Condition, conditions):
+        if condition.name not in numbers:
+            raise ValueError(
+                f"{condition.text!r} tests {{{condition.name}}}, but no number of that name is read. Put it in expect."
+            )

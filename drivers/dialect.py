@@ -1,0 +1,55 @@
+"""A spec's scripts and templates, compiled once."""
+
+import itertools
+from collections.abc import Iterable
+
+from limen.controller.spec import Spec
+from limen.controller.spec.device import Scripted
+from limen.controller.spec.scripts import WORDS, Exchange
+from limen.controller.spec.templates import Condition
+from limen.drivers.framing import framing
+from limen.drivers.messages import Command, Pattern
+
+IDENTIFIERS = frozenset({"step", "token", "run"})  # a reply that has another of these belongs to another command
+
+
+class Dialect:
+    """How one instrument's messages look."""
+
+    def __init__(self, table: Scripted, spec: Spec) -> None:
+        self.table = table
+        texts = {name for track in spec.tracks for name, value in track.values.items() if isinstance(value, str)}
+        self.words = WORDS | texts
+        self.commands = framing(table.line_end, table.checksum)
+        reply_end = table.line_end if table.reply_end is None else table.reply_end
+        self.replies = framing(reply_end, table.checksum, lenient=table.reply_end is None)
+        self.banner = self.pattern(table.banner) if table.banner else None
+        self.errors = [self.pattern(text) for text in table.errors]
+        self.refusals = [self.pattern(text) for text in table.refusals]
+        self.alarms = [*self.refusals, *self.errors, *filter(None, [self.banner])]
+
+    def pattern(self, template: str) -> Pattern:
+        return Pattern(template, fixed=self.table.framed, words=self.words, codes=self.table.codes)
+
+    def compile(self, script: Iterable[Exchange | None]) -> "list[Compiled]":
+        compiled = [Compiled(exchange, self) for exchange in script if exchange]
+        for exchange, following in itertools.pairwise(each for each in compiled if each.command or each.reply):
+            exchange.alone &= following.command is not None
+        return compiled
+
+
+class Compiled:
+    """An exchange, ready to be made."""
+
+    def __init__(self, source: Exchange, dialect: Dialect) -> None:
+        table = dialect.table
+        self.source = source
+        self.command = None if source.send is None else Command(source.send, fixed=not table.line_end)
+        self.reply = dialect.pattern(source.expect) if source.expect else None
+        self.patterns = [*dialect.alarms, *filter(None, [self.reply])]
+        self.timeout_s = source.timeout_s or table.timeout_s
+        self.requirements = [Condition(text) for text in source.require]
+        self.until = Condition(source.until) if source.until else None
+        read = {field.name for field in self.reply.fields} if self.reply else set()
+        self.anonymous = bool(read) and "step" not in read  # its reply carries data, but not the step
+        self.alone = self.anonymous and self.command is not None  # and nothing else should come with it

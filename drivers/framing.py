@@ -1,0 +1,89 @@
+"""Where one message ends and the next begins: at a line ending, or after a fixed length and a checksum."""
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from limen.controller.spec.templates import Value
+from limen.drivers.messages import ENCODING, Pattern
+
+
+def _crc16_modbus(data: bytes) -> bytes:
+    crc = 0xFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0xA001 if crc & 1 else 0)
+    return crc.to_bytes(2, "little")
+
+
+CHECKSUMS: dict[str, Callable[[bytes], bytes]] = {
+    "none": lambda data: b"",
+    "sum": lambda data: bytes([sum(data) & 0xFF]),
+    "inverted-sum": lambda data: bytes([~sum(data) & 0xFF]),
+    "xor": lambda data: bytes([functools.reduce(operator.xor, data, 0)]),
+    "crc16-modbus": _crc16_modbus,
+}
+
+
+class Message(NamedTuple):
+    data: bytes  # without its ending or checksum
+    pattern: Pattern | None  # the first that it fits
+    values: dict[str, Value]
+
+
+class Lines:
+    """Messages that end in `ending`. If `lenient`, CR and LF end one too."""
+
+    def __init__(self, ending: str, *, lenient: bool) -> None:
+        self._ending = ending.encode(ENCODING)
+        self._end = re.compile(re.escape(self._ending) + (rb"|[\r\n]" if lenient else b""))
+
+    def wrap(self, data: bytes) -> bytes:
+        return data + self._ending
+
+    def take(self, buffer: bytearray, patterns: Sequence[Pattern]) -> Message | None:
+        """Removes the first whole message from `buffer`."""
+        while end := self._end.search(buffer):
+            line = bytes(buffer[: end.start()]).strip()
+            del buffer[: end.end()]
+            if line:
+                for pattern in patterns:
+                    if (values := pattern.values(pattern.regex.fullmatch(line))) is not None:
+                        return Message(line, pattern, values)
+                return Message(line, None, {})
+        return None
+
+
+class Frames:
+    """Messages known by their pattern and their checksum. Bytes before one are noise."""
+
+    def __init__(self, checksum: str) -> None:
+        self._checksum = CHECKSUMS[checksum]
+
+    def wrap(self, data: bytes) -> bytes:
+        return data + self._checksum(data)
+
+    def take(self, buffer: bytearray, patterns: Sequence[Pattern]) -> Message | None:
+        data = bytes(buffer)
+        found = [place for pattern in patterns if (place := self._find(data, pattern))]
+        if not found:
+            return None
+        start, message = min(found, key=lambda place: place[0])
+        del buffer[: start + len(self.wrap(message.data))]
+        return message
+
+    def _find(self, data: bytes, pattern: Pattern) -> tuple[int, Message] | None:
+        position = 0
+        while match := pattern.regex.search(data, position):
+            values = pattern.values(match)
+            if values is not None and data.startswith(self._checksum(match[0]), match.end()):
+                return match.start(), Message(match[0], pattern, values)
+            position = match.start() + 1
+        return None
+
+
+def framing(ending: str, checksum: str, *, lenient: bool = True) -> Lines | Frames:
+    return Lines(ending, lenient=lenient) if ending else Frames(checksum)

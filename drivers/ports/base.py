@@ -1,0 +1,119 @@
+"""What every port has: a buffer of received bytes, and a way to wait for more."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from limen.controller.errors import DeviceError, NotDeliveredError
+from limen.drivers.bench import Trace
+
+MAX_BUFFER = 8192  # older bytes are dropped, so that a chattering instrument can't fill the memory
+SHOWN = 120
+CLOSING_S = 2.0
+
+T = TypeVar("T")
+
+
+class Wakeup:
+    """Lets one task sleep until a deadline or an event, more cheaply than asyncio.timeout and asyncio.Event."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[None] | None = None
+
+    def wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def sleep_until(self, deadline: float) -> None:
+        self._waiter = self.loop.create_future()
+        timer = self.loop.call_at(deadline, self.wake)
+        try:
+            await self._waiter
+        finally:
+            timer.cancel()
+
+
+class Port(ABC):
+    """An open port."""
+
+    def __init__(self, address: str, trace: Trace | None) -> None:
+        self.address, self._trace = address, trace
+        self.buffer = bytearray()
+        self.heard = b""  # the last bytes since the last command, for error messages
+        self._wakeup = Wakeup()
+        self._loop = self._wakeup.loop
+        self._failure: str | None = None
+
+    @abstractmethod
+    def poll(self) -> None:
+        """Moves what has arrived into the buffer."""
+
+    @abstractmethod
+    async def _write(self, data: bytes, timeout_s: float) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def check(self) -> None:
+        if self._failure:
+            raise NotDeliveredError(self._failure)
+
+    async def write(self, data: bytes, timeout_s: float) -> None:
+        """NotDeliveredError means that no byte left."""
+        self.check()
+        self.heard = b""
+        if self._trace:
+            self._trace(self.address, "sent", data)
+        await self._write(data, timeout_s)
+
+    async def wait(self, deadline: float) -> bool:
+        """Waits for more bytes. False if the deadline had passed."""
+        if self._failure:
+            raise DeviceError(self._failure)
+        if self._loop.time() >= deadline:
+            return False
+        await self._wakeup.sleep_until(deadline)
+        return True
+
+    def _receive(self, data: bytes) -> None:
+        if self._trace:
+            self._trace(self.address, "received", data)
+        self.buffer += data
+        del self.buffer[:-MAX_BUFFER]
+        self.heard = (self.heard + data)[-SHOWN:]
+        self._wakeup.wake()
+
+    def _fail(self, cause: object) -> str:
+        self._failure = f"The link to {self.address} is broken: {cause}. Check the cable and the power."
+        self._wakeup.wake()
+        return self._failure
+
+
+async def open_in_thread(connect: Callable[[], T], close: Callable[[T], object]) -> T:
+    """A thread can't be cancelled, so what it opens for a caller that has gone is closed again."""
+    worker = ThreadPoolExecutor(1)
+    opening = worker.submit(connect)
+    try:
+        return await asyncio.wrap_future(opening)
+    except asyncio.CancelledError:
+        worker.submit(_quietly, lambda: close(opening.result()))
+        raise
+    finally:
+        worker.shutdown(wait=False)
+
+
+async def close_in_thread(close: Callable[[], object]) -> None:
+    """Closing may block, as when flow control holds back unsent bytes. It then finishes unwatched."""
+    worker = ThreadPoolExecutor(1)
+    closing = asyncio.wrap_future(worker.submit(_quietly, close))
+    worker.shutdown(wait=False)
+    await asyncio.wait([closing], timeout=CLOSING_S)
+
+
+def _quietly(close: Callable[[], object]) -> None:
+    with contextlib.suppress(Exception):
+        close()

@@ -1,0 +1,233 @@
+"""Runs a spec's scripts on a serial port or a VISA resource."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+
+from limen.controller.device import Order
+from limen.controller.errors import DeviceError, NotDeliveredError, SpecError
+from limen.controller.spec import Levels, Spec, track_specs
+from limen.controller.spec.device import Scripted, Serial, Visa
+from limen.controller.spec.scripts import OF_A_STEP
+from limen.controller.spec.templates import Value
+from limen.drivers.bench import Readings, Trace
+from limen.drivers.channel import Channel
+from limen.drivers.dialect import Compiled, Dialect
+from limen.drivers.overdue import Overdue
+from limen.drivers.ports import serial
+from limen.drivers.ports.base import Port
+
+HELLO_EVERY_S = 0.5
+KEEP_ALIVE_S = 0.5
+
+
+def _known(order: Order) -> dict[str, Value]:
+    return {
+        **order.values,
+        "x": order.x,
+        "step": order.step,
+        "run": order.run,
+        "token": order.token,
+        "boot": order.boot or "",
+        "track": order.track,
+    }
+
+
+def _transport(
+    table: Scripted, trace: Trace | None
+) -> tuple[str, Callable[[], frozenset[str]], Callable[[], Awaitable[Port]]]:
+    """The address, and how to claim it and open it."""
+    if isinstance(table, Serial):
+        return table.port, functools.partial(serial.claims, table), functools.partial(serial.open_port, table, trace)
+    assert isinstance(table, Visa)
+    try:
+        from limen.drivers.ports import visa
+    except ImportError:
+        raise SpecError("device.driver: visa needs PyVISA. Install it with `pip install 'limen[visa]'`.") from None
+    return table.resource, functools.partial(visa.claims, table), functools.partial(visa.open_port, table, trace)
+
+
+class ScriptedInstrument:
+    def __init__(self, table: Scripted, spec: Spec, trace: Trace | None) -> None:
+        self._table = table
+        self._address, self._claims, self._connect = _transport(table, trace)
+        self._dialect = dialect = Dialect(table, spec)
+        self._before = dialect.compile(table.trial[: table.firing])
+        self._after = dialect.compile(table.trial[table.firing :])
+        self._hello, self._setup = dialect.compile([table.hello]), dialect.compile(table.setup)
+        self._safe, self._final = dialect.compile(table.safe), dialect.compile(table.final)
+        self._keep_alive = dialect.compile([table.keep_alive])
+        self._check_commands(spec)
+        self._overdue = Overdue(self._address)
+        self._open: Channel | None = None
+        self._turn = asyncio.Lock()
+        self._keeper: asyncio.Task[None] | None = None
+        self._used = self._wary = False
+        self.boot: str | None = None
+        self.prepares = bool(self._before)
+
+    def _check_commands(self, spec: Spec) -> None:
+        """Spells every command at each track's limits, so that a misfit is found before the first stimulus."""
+        values = {track.name: track.values for track in spec.tracks}
+        commands = [each.command for each in (*self._before, *self._after, *self._final) if each.command]
+        for name, track in track_specs(spec).items():
+            if taken := OF_A_STEP & values.get(name, {}).keys():
+                raise SpecError(f"Track '{name}': limen fills {{{min(taken)}}} itself. Rename that value.")
+            levels = Levels(track)
+            for x in (levels.lowest, levels.highest):
+                known = _known(
+                    Order(run="r", step=1, x=x, track=name, values=values.get(name, {}), token="0", boot="0")
+                )
+                try:
+                    for command in commands:
+                        command.spell(known)
+                except ValueError as error:
+                    raise SpecError(f"device: {error}. Change the value or the template.") from None
+
+    @property
+    def claims(self) -> frozenset[str]:
+        return self._claims()
+
+    @property
+    def _channel(self) -> Channel:
+        if not self._open:
+            raise NotDeliveredError(f"{self._address} is not open.")
+        if self._keeper and self._keeper.done():
+            raise NotDeliveredError(f"The keep-alive failed. {self._keeper.exception()}")
+        return self._open
+
+    async def open(self, *, set_up: bool) -> None:
+        await self.close()
+        self._turn = asyncio.Lock()
+        self._open = channel = Channel(await self._connect(), self._dialect, self._overdue, wary=self._wary)
+        if not (set_up or self._used):  # after a crash, the instrument may still be working on a trial
+            for exchange in self._after[-1:]:
+                channel.owe(exchange, time.monotonic())
+        self._used = True
+        if not (self._hello and set_up):
+            await channel.await_boot(self._table.boot_s)
+        if set_up:
+            await channel.await_overdue()
+            for hello in self._hello:
+                await self._greet(channel, hello)
+            await self._run(self._setup, {})
+            for exchange in self._keep_alive:
+                self._keeper = asyncio.create_task(self._keep(channel, exchange))
+
+    async def _greet(self, channel: Channel, hello: Compiled) -> None:
+        """Opening a port may reboot a board, so the greeting is repeated until it is answered."""
+        deadline = time.monotonic() + self._table.boot_s + hello.timeout_s
+        while True:
+            try:
+                answer = await channel.ask(hello, {}, min(HELLO_EVERY_S, hello.timeout_s))
+                break
+            except DeviceError:
+                channel.port.check()
+                if time.monotonic() >= deadline:
+                    raise
+                await asyncio.sleep(hello.source.every_s)
+        readings = answer.values if answer else {}
+        self._require(hello, readings)
+        if self._table.repeat_safe:
+            self.boot = str(readings["boot"])
+
+    async def _keep(self, channel: Channel, exchange: Compiled) -> None:
+        while True:
+            await asyncio.sleep(exchange.source.wait_s or KEEP_ALIVE_S)
+            if exchange.reply:
+                async with self._turn:
+                    self._require(exchange, await channel.exchange(exchange, {}))
+            else:  # nothing comes back, so it need not wait for another exchange's reply
+                await channel.ask(exchange, {}, exchange.timeout_s)
+
+    async def prepare(self, order: Order) -> Readings:
+        return await self._run(self._before, _known(order))
+
+    async def clear(self) -> None:
+        async with self._turn:
+            await self._channel.clear()
+
+    async def fire(self, order: Order) -> Readings:
+        known = _known(order)
+        readings = await self._make(self._after[0], known)
+        if len(self._after) > 1:
+            try:
+                readings |= await self._run(self._after[1:], known)
+            except NotDeliveredError as error:
+                raise DeviceError(str(error)) from None  # the stimulus has been given
+        return readings
+
+    async def _run(self, script: Iterable[Compiled], known: Mapping[str, Value]) -> Readings:
+        readings: Readings = {}
+        for exchange in script:
+            readings |= await self._make(exchange, known)
+        return readings
+
+    async def _make(self, exchange: Compiled, known: Mapping[str, Value]) -> Readings:
+        deadline = time.monotonic() + exchange.timeout_s
+        while True:
+            async with self._turn:
+                readings = await self._channel.exchange(exchange, known)
+            if not exchange.until or exchange.until.holds({**known, **readings}):
+                break
+            if time.monotonic() >= deadline:
+                raise DeviceError(
+                    f"{self._address} did not reach {exchange.until.text!r} in {exchange.timeout_s:g} s: "
+                    f"it last gave {readings}. Check the instrument, or raise that exchange's timeout_s."
+                )
+            await asyncio.sleep(exchange.source.every_s)
+        if exchange.requirements:
+            self._require(exchange, {**known, **readings})
+        if exchange.source.wait_s:
+            await asyncio.sleep(exchange.source.wait_s)
+        return readings
+
+    def _require(self, exchange: Compiled, readings: Mapping[str, Value]) -> None:
+        for condition in exchange.requirements:
+            if not condition.holds(readings):
+                raise DeviceError(
+                    f"{self._address} gave {condition.name} = {readings[condition.name]:g}, "
+                    f"which fails {condition.text!r}. Check the instrument."
+                )
+
+    async def make_safe(self, final: Mapping[str, Order]) -> None:
+        """Every command of the safe state is sent, whatever became of the one before."""
+        await self._stop_keeping()
+        if self._table.is_sensor and self._safe and not self._open:
+            await self.open(set_up=False)
+        failures = []
+        for exchange in self._safe:
+            try:
+                await self._insist(exchange)
+            except DeviceError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        for order in final.values():
+            await self._run(self._final, _known(order))
+
+    async def _insist(self, exchange: Compiled) -> None:
+        if exchange.until:
+            await self._make(exchange, {})
+            return
+        self._channel.discard()
+        answer = await self._channel.ask(exchange, {}, exchange.timeout_s)
+        self._require(exchange, answer.values if answer else {})
+        await asyncio.sleep(exchange.source.wait_s)
+
+    async def _stop_keeping(self) -> None:
+        keeper, self._keeper = self._keeper, None
+        if keeper:
+            keeper.cancel()
+            await asyncio.gather(keeper, return_exceptions=True)
+
+    async def close(self) -> None:
+        channel, self._open = self._open, None
+        try:
+            await self._stop_keeping()
+        finally:
+            if channel:
+                self._wary = channel.wary
+                channel.discard()
+                await channel.port.close()

@@ -1,0 +1,192 @@
+"""Instruments that bind a ZeroMQ socket and speak JSON."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+import zmq
+
+from limen.controller.device import Order
+from limen.controller.errors import DeviceError, NotDeliveredError, SpecError
+from limen.controller.spec import Spec
+from limen.controller.spec.device import Zmq
+from limen.controller.spec.tables import MAX_MAGNITUDE
+from limen.drivers.bench import Readings, Trace
+from limen.drivers.claims import url_claims
+from limen.drivers.ports.base import SHOWN, Wakeup
+
+MAX_REPLY_BYTES = 2**16
+MAX_EXTRAS = 32
+MAX_TEXT = 200
+
+_Reply = dict[str, Any]
+_DECODER = msgspec.json.Decoder(_Reply)
+_ENVELOPE = frozenset({"run", "step", "token", "boot", "track", "error", "x", "y", "exposure"})
+# Plain numbers: pyzmq's enums take microseconds to combine.
+_EVENTS, _POLLIN, _POLLOUT = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.POLLOUT)
+_NOW, _NOW_AND_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
+
+
+class _Link:
+    """A DEALER socket. Each has a new identity, so it never hears a reply that was meant for an earlier one."""
+
+    def __init__(self, endpoint: str, trace: Trace | None) -> None:
+        self._endpoint, self._trace = endpoint, trace
+        self.wakeup = Wakeup()
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket = socket
+        socket.immediate = 1  # nothing queues for an absent peer, which would fire it late
+        socket.linger = 0
+        socket.maxmsgsize = MAX_REPLY_BYTES
+        socket.ipv6 = "[" in endpoint
+        self._descriptor = socket.fileno()
+        self.wakeup.loop.add_reader(self._descriptor, self._stir)
+
+    def connect(self) -> None:
+        try:
+            self._socket.connect(self._endpoint)
+        except zmq.ZMQError as error:
+            raise DeviceError(f"Can't connect to {self._endpoint}: {error}. Check device.endpoint.") from None
+
+    def can(self, event: int) -> bool:
+        """The descriptor signals only changes, and asking for the events is what resets it."""
+        return bool(int(self._socket.get(_EVENTS)) & event)
+
+    def _stir(self) -> None:
+        self.can(_POLLIN)
+        self.wakeup.wake()
+
+    async def until(self, event: int, deadline: float) -> bool:
+        while not self.can(event):
+            if self.wakeup.loop.time() >= deadline:
+                return False
+            await self.wakeup.sleep_until(deadline)
+        return True
+
+    def send(self, data: bytes) -> None:
+        self._socket.send(b"", _NOW_AND_MORE)  # the envelope that REP wants
+        self._socket.send(data, _NOW)
+        if self._trace:
+            self._trace(self._endpoint, "sent", data)
+
+    def receive(self) -> bytes:
+        frame = self._socket.recv(_NOW, copy=False)
+        while frame.more:
+            frame = self._socket.recv(_NOW, copy=False)
+        if self._trace:
+            self._trace(self._endpoint, "received", frame.bytes)
+        return frame.bytes
+
+    def close(self) -> None:
+        self.wakeup.loop.remove_reader(self._descriptor)
+        self._socket.close()
+
+
+class ZmqInstrument:
+    prepares = False
+
+    def __init__(self, table: Zmq, spec: Spec, trace: Trace | None) -> None:
+        if not (table.send_track or table.is_sensor) and any(track.values for track in spec.tracks):
+            raise SpecError("device: the tracks' values would never reach the instrument. Set send_track = true.")
+        self._table, self._trace = table, trace
+        self._link: _Link | None = None
+        self.boot: str | None = None
+        self._boot_as_sent: object = None
+
+    @property
+    def claims(self) -> frozenset[str]:
+        return url_claims(self._table.endpoint)
+
+    async def open(self, *, set_up: bool) -> None:
+        await self.close()
+        if not (set_up or self._table.send_safe):
+            return
+        self._link = link = _Link(self._table.endpoint, self._trace)
+        link.connect()
+        if not await link.until(_POLLOUT, link.wakeup.loop.time() + self._table.timeout_s):
+            raise self._absence()
+        if set_up and self._table.repeat_safe:
+            self._boot_as_sent = (await self._ask({"hello": True}, lambda reply: "step" not in reply)).get("boot")
+            if not isinstance(self._boot_as_sent, str | int):
+                raise DeviceError(f"{self._table.endpoint} gave no boot id, so it is not repeat-safe. Mend the spec.")
+            self.boot = str(self._boot_as_sent)[:MAX_TEXT]
+
+    def _absence(self) -> NotDeliveredError:
+        return NotDeliveredError(f"Nothing is listening at {self._table.endpoint}. Start the instrument's program.")
+
+    async def prepare(self, order: Order) -> Readings:
+        return {}
+
+    async def clear(self) -> None:
+        if not (self._link and self._link.can(_POLLOUT)):
+            raise self._absence()
+
+    async def fire(self, order: Order) -> Readings:
+        request: dict[str, object] = {"run": order.run, "step": order.step, "x": order.x}
+        if self._table.send_track:
+            request |= {"track": order.track, "values": dict(order.values)}
+        if self._table.repeat_safe:
+            request |= {"token": order.token, "boot": self._boot_as_sent}
+        reply = await self._ask(request, lambda reply: reply.get("step") == order.step)
+        endpoint = self._table.endpoint
+        if self._table.repeat_safe and reply.get("boot", self._boot_as_sent) != self._boot_as_sent:
+            raise DeviceError(f"{endpoint} has restarted, and has forgotten whether it gave step {order.step}.")
+        if (error := reply.get("error")) is not None:
+            kind = NotDeliveredError if reply.get("y") is None else DeviceError
+            raise kind(f"{endpoint} gave an error: {error!r:.200}. Check the instrument.")
+        return _readings(reply)
+
+    async def _ask(self, request: Mapping[str, object], answers: Callable[[_Reply], bool]) -> _Reply:
+        await self.clear()
+        link, endpoint, heard = self._link, self._table.endpoint, "nothing"
+        assert link
+        try:
+            link.send(msgspec.json.encode(request))
+        except zmq.Again:
+            raise self._absence() from None
+        now = link.wakeup.loop.time
+        deadline = now() + self._table.timeout_s
+        while await link.until(_POLLIN, deadline):
+            data = link.receive()
+            with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
+                if answers(reply := _DECODER.decode(data)):
+                    return reply
+            heard = repr(data[:SHOWN])[1:]
+            if now() >= deadline:
+                break
+            await link.wakeup.sleep_until(0)  # a flood of strays must not hold up the loop
+        raise DeviceError(
+            f"{endpoint} gave no answer to {msgspec.json.encode(request).decode()} in {self._table.timeout_s:g} s. "
+            f"It sent {heard}. Check the instrument; `limen probe SPEC` shows the messages going each way."
+        )
+
+    async def make_safe(self, final: Mapping[str, Order]) -> None:
+        if not self._table.send_safe:
+            return
+        if self._table.is_sensor and not self._link:
+            await self.open(set_up=False)
+        levels = {"final": {track: order.x for track, order in final.items()}} if final else {}
+        reply = await self._ask({"safe": True, **levels}, lambda reply: reply.get("step") is None)
+        if (error := reply.get("error")) is not None:
+            raise DeviceError(f"{self._table.endpoint} could not be made safe: {error!r:.200}. Check it at once.")
+
+    async def close(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            link.close()
+
+
+def _readings(reply: _Reply) -> Readings:
+    """Other numbers and short texts in a reply are journalled with it."""
+    readings: Readings = {}
+    for key, name in (("y", "y"), ("x", "applied"), ("exposure", "exposure")):
+        if (value := reply.get(key)) is not None:
+            readings[name] = value if isinstance(value, int | float) else repr(value)[:MAX_TEXT]
+    for name in [name for name in reply if name not in _ENVELOPE and name.isidentifier()][:MAX_EXTRAS]:
+        value = reply[name]
+        if isinstance(value, str):
+            readings[name[:40]] = value[:MAX_TEXT]
+        elif isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:
+            readings[name[:40]] = value + 0
+    return readings

@@ -1,0 +1,47 @@
+"""What can go wrong with a stimulus, and when it does."""
+
+import random
+import re
+from collections.abc import Iterable
+
+from limen.controller.errors import InputError
+from limen.controller.spec import suggest
+
+KINDS = {
+    "late": "the reply comes after one and a half time-outs",
+    "doubled": "the reply comes twice",
+    "split": "the reply comes in two pieces",
+    "garbled": "a byte of the reply is changed",
+    "missing": "no reply comes",
+    "unplug": "the link drops in place of the reply, and comes back",
+    "reboot": "the instrument restarts in place of the reply",
+    "dud": "the command is taken, but nothing fires",
+    "refused": "nothing fires, and the instrument says so if its protocol can",
+}
+UNFIRED = ("dud", "refused")
+
+
+class Faults:
+    """Each rule is "late@7", for the seventh stimulus command, or "late=0.05", for a chance at every one."""
+
+    def __init__(self, rules: Iterable[str], seed: int) -> None:
+        self._planned: dict[int, str] = {}
+        self._chances: dict[str, float] = {}
+        self._random = random.Random(seed)
+        self._commands = 0
+        for rule in rules:
+            match = re.fullmatch(r"(\w+)(?:@([1-9][0-9]{0,8})|=(1|0?\.[0-9]+))", rule)
+            if not match:
+                raise InputError(f"{rule!r} is not a fault. Write one like late@7, or late=0.05 for a chance.")
+            if match[1] not in KINDS:
+                raise InputError(f"Unknown fault '{match[1]}'. {suggest(match[1], KINDS)}")
+            if match[2]:
+                self._planned[int(match[2])] = match[1]
+            else:
+                self._chances[match[1]] = float(match[3])
+
+    def draw(self) -> str | None:
+        """The fault of the next stimulus command."""
+        self._commands += 1
+        drawn = (kind for kind, chance in self._chances.items() if self._random.random() < chance)
+        return self._planned.get(self._commands) or next(drawn, None)

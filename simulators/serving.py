@@ -1,0 +1,138 @@
+"""Serves a spec's instrument on a real pseudo-terminal or socket."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import zmq
+from msgspec.structs import replace
+
+from limen.controller import system
+from limen.controller.errors import InputError, SpecError
+from limen.controller.spec import Spec, SpecSource, convert, parse_spec
+from limen.controller.spec.device import Scripted, Serial, Visa, Wired, Zmq
+from limen.simulators.faults import Faults
+from limen.simulators.firmware.base import Firmware
+from limen.simulators.firmware.messaging import MessagingFirmware
+from limen.simulators.firmware.mirror import MirrorFirmware
+from limen.simulators.subject import Entry, Subject
+from limen.simulators.wires import OPENED, PtyWire, TcpWire, Wire, ZmqWire
+
+TICK_MS = 10
+
+PLAIN: dict[str, Any] = {
+    "target": {"p": 0.5},
+    "stimulus": {"min": 0, "max": 20},
+    "stop": {"trials": 40},
+    "device": {
+        "driver": "serial",
+        "port": "simulated",
+        "trial": [{"send": "STIM {x}", "expect": "Y {y}"}],
+        "safe": [{"send": "OFF"}],
+    },
+}
+"""The spec of the instrument that is served when none is given."""
+
+
+@dataclass(frozen=True)
+class Served:
+    device: dict[str, Any]  # the [device] table that reaches it
+    ledger: list[Entry]  # `event` is "stimulus" (with x, y, step, track and fault), "safe" or "final"; all have `time`
+    serving: Future[None]  # done only if the instrument has crashed
+
+    @property
+    def stimuli(self) -> list[Entry]:
+        return [entry for entry in self.ledger if entry["event"] == "stimulus"]
+
+
+@contextlib.contextmanager
+def serve(
+    spec: SpecSource = PLAIN,
+    *,
+    ledger: str | os.PathLike[str] | None = None,
+    faults: Iterable[str] = (),
+    seed: int | None = None,
+    tcp: bool = False,
+) -> Iterator[Served]:
+    """Serves on a thread, at an address of its own: the one in the spec is never touched.
+
+    `ledger` is a file to append JSON lines to. With `tcp`, or on Windows, the address is a port of 127.0.0.1.
+    """
+    checked = _rehearsable(parse_spec(spec), seed)
+    table = checked.device
+    assert isinstance(table, Wired)
+    plan = Faults(faults, checked.simulation.seed)
+    with contextlib.ExitStack() as stack:
+        subject = Subject(checked, plan, stack.enter_context(_open_ledger(ledger)) if ledger else None)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="limen-")))
+        firmwares, tables = [], []
+        for each, name in zip(table.instruments(), ("instrument", "sensor"), strict=False):
+            wire = _wire(each, folder / name, tcp=tcp or system.WINDOWS)
+            wire.plug()
+            stack.callback(wire.unplug)
+            firmwares.append(_firmware(wire, subject, each))
+            tables.append(msgspec.to_builtins(each) | _address(each, wire))
+        serving = stack.enter_context(ThreadPoolExecutor(1)).submit(_run, firmwares, subject)
+        stack.callback(subject.stopping.set)
+        yield Served(tables[0] | ({"sensor": tables[1]} if table.sensor else {}), subject.ledger, serving)
+    serving.result()
+
+
+def _rehearsable(spec: Spec, seed: int | None) -> Spec:
+    if not isinstance(spec.device, Wired):
+        raise SpecError("device.driver: only a serial, zmq or visa instrument can be served. Use one of those.")
+    if seed is None:
+        return spec
+    simulation = convert(msgspec.structs.asdict(spec.simulation) | {"seed": seed}, type(spec.simulation))
+    return replace(spec, simulation=simulation)
+
+
+def _open_ledger(path: str | os.PathLike[str]) -> BinaryIO:
+    try:
+        return Path(path).open("ab", buffering=0)
+    except OSError as error:
+        raise InputError(f"Can't write the ledger {path}: {error.strerror}. Choose another path.") from None
+
+
+def _wire(table: Wired, path: Path, *, tcp: bool) -> Wire:
+    if isinstance(table, Zmq):
+        fits = len(os.fsencode(path)) <= zmq.IPC_PATH_MAX_LEN
+        return ZmqWire(f"ipc://{path}" if fits and not tcp else "tcp://127.0.0.1:*")
+    return TcpWire() if tcp or isinstance(table, Visa) else PtyWire(path)
+
+
+def _address(table: Wired, wire: Wire) -> dict[str, str]:
+    if isinstance(table, Visa):
+        return {"resource": f"TCPIP::127.0.0.1::{wire.address.rpartition(':')[2]}::SOCKET", "backend": "py"}
+    return {"port" if isinstance(table, Serial) else "endpoint": wire.address}
+
+
+def _firmware(wire: Wire, subject: Subject, table: Wired) -> Firmware:
+    if isinstance(table, Scripted):
+        return MirrorFirmware(wire, subject, table)
+    assert isinstance(table, Zmq)
+    return MessagingFirmware(wire, subject, table)
+
+
+def _run(firmwares: Sequence[Firmware], subject: Subject) -> None:
+    while True:
+        stopping = subject.stopping.is_set()
+        watched = [(each, zmq.POLLIN) for firmware in firmwares for each in firmware.wire.watched()]
+        zmq.zmq_poll(watched, 0 if stopping else TICK_MS)
+        # The sensor is read first and served last, so that it never answers ahead of the stimulus.
+        arrivals = [(firmware, firmware.wire.receive()) for firmware in reversed(firmwares)]
+        for firmware, chunks in reversed(arrivals):
+            for chunk in chunks:
+                if chunk == OPENED:
+                    firmware.opened()
+                else:
+                    firmware.feed(chunk)
+            firmware.tick()
+        if stopping and not any(chunks for _, chunks in arrivals):
+            return

@@ -1,0 +1,89 @@
+"""What a simulated instrument stimulates, and its own record of what it did."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from limen.controller.spec import Spec, track_specs
+from limen.controller.spec.device import Wired
+from limen.controller.spec.templates import Condition, Value
+from limen.simulators.faults import UNFIRED, Faults
+from limen.simulators.truth import Truth
+
+Entry = dict[str, Any]
+
+
+class Subject:
+    """Shared by a stimulator and its sensor. Responses are drawn in the order of the stimuli given."""
+
+    def __init__(self, spec: Spec, faults: Faults, file: BinaryIO | None) -> None:
+        assert isinstance(spec.device, Wired)
+        self.spec, self._table = spec, spec.device
+        self._faults, self._file = faults, file
+        self._truths = {
+            name: Truth(track, np.random.default_rng([track.simulation.seed, index]) if name else None)
+            for index, (name, track) in enumerate(track_specs(spec).items())
+        }
+        self.ledger: list[Entry] = []
+        self.stopping = threading.Event()
+        self.listeners: list[Callable[[], None]] = []  # sensors that speak when triggered
+        self.fault: str | None = None  # of the trial in hand
+        self.y: float | None = None  # of the trial in hand; None if nothing fired
+
+    def track_with(self, values: Mapping[str, Value]) -> str:
+        """The first track that agrees with the values that the commands carried."""
+        for track in self.spec.tracks:
+            own = {**track.values, "track": track.name}
+            if all(values[name] == own[name] for name in own.keys() & values.keys()):
+                return track.name
+        return next(iter(self._truths))
+
+    def stimulate(self, x: float, track: str = "", step: int | None = None) -> float | None:
+        """Takes a stimulus command, which a fault may keep from firing."""
+        self.fault, self.y = self._faults.draw(), None
+        if self.fault not in UNFIRED:
+            self.y = float(self._truths[track].respond(x))
+            self.record("stimulus", x=x, y=self.y, step=step, track=track, fault=self.fault)
+        if self.fault != "refused":
+            for listener in self.listeners:
+                listener()
+        return self.y
+
+    def record(self, event: str, **details: object) -> None:
+        entry = {"event": event, **details, "time": time.time()}
+        if self._file:
+            self._file.write(msgspec.json.encode(entry) + b"\n")
+        self.ledger.append(entry)
+
+    @property
+    def response_name(self) -> str:
+        return Condition(self._table.response_if).name if self._table.response_if else "y"
+
+    @property
+    def silent(self) -> bool:
+        """Nothing fired, and the spec's readings have no way to show it."""
+        return self.y is None and not self._table.undelivered_if
+
+    def reading(self, name: str, needs: list[Condition]) -> float:
+        """A number that meets `needs` and makes the spec's conditions tell what happened."""
+        table = self._table
+        if name == "y" and self.response_name != "y":
+            needs = []
+        elif name == "y" and not table.response_if:
+            return self.y or 0.0
+        wanted = [(condition, True) for condition in needs]
+        wanted += [(Condition(text), bool(self.y)) for text in filter(None, [table.response_if])]
+        wanted += [(Condition(text), False) for text in table.reject_if]
+        wanted += [(Condition(text), self.y is None) for text in table.undelivered_if]
+        wanted = [(condition, truth) for condition, truth in wanted if condition.name == name]
+        bounds = [condition.bound for condition, _ in wanted]
+        near = [bound * factor + shift for bound in bounds for factor, shift in ((2, 0), (0.5, 0), (1, 1), (1, -1))]
+        candidates = [*bounds, *near] if any(c.mask is None for c, _ in wanted) else []
+        return max(
+            [*sorted(candidates, key=lambda value: not value.is_integer()), *range(256 if wanted else 1)],
+            key=lambda value: sum(condition.holds({name: value}) == truth for condition, truth in wanted),
+        )

@@ -1,0 +1,109 @@
+"""Commands for connecting an instrument."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from limen.cli.output import JsonFlag, console, print_json
+
+ADDRESSES = ("port", "endpoint", "resource")
+
+
+def ports(as_json: JsonFlag = False) -> None:
+    """List this machine's serial ports."""
+    from serial.tools import list_ports
+
+    found = [
+        {
+            "port": each.device,
+            "stable_name": f"usb:{each.serial_number}" if each.serial_number else None,
+            "usb_id": None if each.vid is None else f"{each.vid:04x}:{each.pid:04x}",
+            "description": " ".join(filter(None, [each.manufacturer, each.description.removeprefix("n/a")])),
+        }
+        for each in sorted(list_ports.comports())
+    ]
+    if as_json:
+        print_json({"ports": found})
+    elif not found:
+        console().print("No serial ports. Plug the instrument in, or rehearse with `limen simulate`.")
+    else:
+        from rich.table import Table
+
+        table = Table("Port", "Stable name", "USB id", "Description", box=None, pad_edge=False)
+        for row in found:
+            table.add_row(*(repr(cell or "")[1:-1] for cell in row.values()))  # a device chooses its own text
+        console().print(table)
+
+
+def probe(
+    spec: Annotated[Path, typer.Argument(help="The spec whose instrument to talk to.")],
+    level: Annotated[
+        float | None, typer.Option("--level", "--x", help="Also give one stimulus, at this level.")
+    ] = None,
+    track: Annotated[str | None, typer.Option(help="The track of that stimulus. Default: the first.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Set up an instrument and make it safe, showing the bytes each way. Fires nothing unless given a level."""
+    from limen.controller import system
+    from limen.controller.spec import parse_spec
+    from limen.drivers.probing import Probe, Traffic
+
+    def show(traffic: Traffic) -> None:
+        if not as_json:
+            arrow = "->" if traffic.direction == "sent" else "<-"
+            console().print(f"{traffic.time_s:8.3f} s  {arrow} {traffic.address}  {traffic.data!a}", soft_wrap=True)
+
+    session = Probe(parse_spec(spec), show)
+    reading = system.run_loop(session.run(level, track))
+    if as_json:
+        print_json({"traffic": session.traffic, "fired": reading is not None, "reading": reading})
+    elif reading:
+        details = "".join(f", {name} = {value!r}" for name, value in reading.extra.items())
+        verdict = f" Rejected: {reading.rejected}." if reading.rejected else ""
+        console().print(f"y = {reading.y:g}{details}.{verdict} This stimulus is in no journal.")
+    else:
+        console().print("Connected, and nothing was fired. To give one stimulus, add --level X.")
+
+
+def simulate(
+    spec: Annotated[Path | None, typer.Argument(help="Default: a plain binary serial instrument.")] = None,
+    ledger: Annotated[Path | None, typer.Option(help="Append the instrument's own record to this file.")] = None,
+    seed: Annotated[int | None, typer.Option(help="In place of simulation.seed.")] = None,
+    fault: Annotated[
+        list[str] | None, typer.Option(help="Such as late@7 (the 7th stimulus) or garbled=0.05 (a chance).")
+    ] = None,
+    tcp: Annotated[bool, typer.Option("--tcp", help="Listen on 127.0.0.1, as on Windows.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Serve a simulated instrument that speaks a spec's protocol, until Ctrl-C."""
+    from limen import simulators
+
+    done = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: done.set())
+    with simulators.serve(spec or simulators.PLAIN, ledger=ledger, faults=fault or (), seed=seed, tcp=tcp) as served:
+        served.serving.add_done_callback(lambda _: done.set())
+        if as_json:
+            print_json({**_address(served.device), "device": served.device})
+        else:
+            console().print(_instructions(served.device, scripts=spec is None), soft_wrap=True)
+        while not done.wait(0.5):  # Windows delivers Ctrl-C only between waits
+            pass
+
+
+def _address(table: dict[str, Any]) -> dict[str, str]:
+    return {key: table[key] for key in ADDRESSES if key in table}
+
+
+def _instructions(device: dict[str, Any], *, scripts: bool) -> str:
+    lines = ["Serving a simulated instrument until Ctrl-C. Put these keys in your spec:"]
+    for name, table in (("device", device), ("device.sensor", device["sensor"])):
+        if table:
+            keys = {"driver": table["driver"], **_address(table)}
+            lines += ["", f"[{name}]", *(f'{key} = "{value}"' for key, value in keys.items())]
+    if scripts:
+        lines += ['trial = [{ send = "STIM {x}", expect = "Y {y}" }]', 'safe = [{ send = "OFF" }]']
+    return "\n".join(lines)
