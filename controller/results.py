@@ -1,5 +1,6 @@
 """What a search says about its threshold. Plain values, which a client decodes without NumPy."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +19,20 @@ class Estimate(Struct, frozen=True, kw_only=True):
     message: str = ""  # with no answer: why, and what to change
     warnings: list[str] = []  # each is "topic: a sentence"
     customary: dict[str, float] = {}  # what the design's own tradition would report, by name
+
+    def describe(self, unit: str = "") -> str:
+        """The answer as a person would write it, with no more digits than the interval earns."""
+        if self.value is None:
+            return f"no answer ({self.status.replace('_', ' ')})"
+        if self.low is None or self.high is None or self.high <= self.low:
+            return f"{self.value:.6g} {unit}".rstrip()
+        finest = min(self.high - self.low, self.low if self.high > 10 * self.low > 0 else math.inf)
+        decimals = 2 - math.floor(math.log10(finest)) - (finest * 10 ** -math.floor(math.log10(finest)) > 3)
+        value, low, high = (
+            f"{x:.{max(decimals, 0)}f}" if -6 <= decimals <= 9 else f"{round(x, decimals):.15g}"
+            for x in (self.value, self.low, self.high)
+        )
+        return f"{value} {unit}".rstrip() + f" (95% interval {low} to {high})"
 
 
 class Guarantee(Struct, frozen=True):

@@ -1,5 +1,7 @@
 """The control protocol's methods. Each class is one method's parameters, for the server and both clients."""
 
+import os
+import time
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
@@ -18,6 +20,10 @@ Who = Annotated[str, Meta(min_length=1, max_length=200)]
 Extra = Annotated[dict[Annotated[str, Meta(min_length=1, max_length=100)], float | int | Text], Meta(max_length=100)]
 
 T = TypeVar("T")
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
 
 
 class Request(Struct, Generic[T], frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -129,6 +135,5 @@ class Events(RunRequest[list[dict[str, Any]]], frozen=True):
     after: Annotated[int, Meta(ge=0)] = 0
 
 
-METHODS: dict[str, type[Request[Any]]] = {
-    kind.method: kind for kind in (Start, List, StopAll, *RunRequest.__subclasses__())
-}
+_KINDS: list[type[Request[Any]]] = [Start, List, StopAll, *RunRequest.__subclasses__()]
+METHODS = {kind.method: kind for kind in _KINDS}

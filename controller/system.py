@@ -5,7 +5,10 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
 
@@ -15,6 +18,7 @@ if sys.platform == "win32":
     import msvcrt
 
     BINARY = os.O_BINARY
+    _HANG_UP = signal.SIGBREAK
     _LOCKED_BYTE = 2**31 - 2  # Windows locks block readers too, so lock a byte past any journal's end
 
     def _lock(fd: int) -> None:
@@ -31,6 +35,7 @@ else:
     import fcntl
 
     BINARY = 0
+    _HANG_UP = signal.SIGHUP
 
     def _lock(fd: int) -> None:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -68,15 +73,12 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
         return runner.run(main)
 
 
-def on_termination(callback: Callable[[], None]) -> None:
-    """Has the running loop call back on Ctrl-C, a termination signal or a closed terminal."""
-    import asyncio
-
-    loop = asyncio.get_running_loop()
-    if sys.platform == "win32":
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
-    else:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup keeps its meaning
-                loop.add_signal_handler(number, callback)
+def on_termination(callback: Callable[[], None], loop: "AbstractEventLoop | None" = None) -> None:
+    """Calls back, on the loop or else in the main thread, on Ctrl-C, a termination signal or a closed terminal."""
+    for number in (signal.SIGINT, signal.SIGTERM, _HANG_UP):
+        if number == _HANG_UP and signal.getsignal(number) == signal.SIG_IGN:
+            continue  # nohup keeps its meaning
+        if loop and not WINDOWS:
+            loop.add_signal_handler(number, callback)
+        else:
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback) if loop else callback())

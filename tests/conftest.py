@@ -1,4 +1,27 @@
+import pytest
+from harness import Daemon
 from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_home(tmp_path_factory):
+    """No test touches the user's own state, keys or daemon."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
+        patch.setenv("LIMEN_KEYS", str(home / "keys"))
+        patch.setenv("LIMEN_ENDPOINT", f"ipc://{home}/none")
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory, _own_home):
+    """Shared by the tests that neither kill nor configure it."""
+    with Daemon(tmp_path_factory.mktemp("runs")) as shared:
+        yield shared

@@ -4,8 +4,9 @@ Each function yields events, which the caller applies one by one before asking f
 All refusals come before the first event, so a refused request changes nothing. An identical repeat yields none.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from typing import Any
 
 from limen.controller import events, rpc
 from limen.controller.errors import FinishedError, InputError, LimitError, ResponseError, StateError, StepError
@@ -86,7 +87,7 @@ def resolve(state: RunState, request: rpc.Resolve) -> Events:
         raise StateError("No step of this run is in doubt, so there is nothing to resolve.")
     _require_pending(state, step)
     yield event
-    if state.paused and not state.seal:
+    if not state.seal:
         yield events.Paused(f"resolved: step {step} is recorded as {request.outcome}. Resume the run to go on.")
 
 
@@ -138,6 +139,15 @@ def note(state: RunState, request: rpc.Note) -> Events:
     if request.step is not None and state.steps.outcome_of(request.step) is None:
         raise StepError(f"The run has no step {request.step}; its last is {len(state.steps)}.")
     yield events.Noted(request.text, request.by, request.step)
+
+
+CORRECTIONS: dict[type, Callable[[RunState, Any], Events]] = {
+    rpc.Resolve: resolve,
+    rpc.Void: void,
+    rpc.Amend: amend,
+    rpc.Override: override,
+    rpc.Note: note,
+}
 
 
 def resume(state: RunState) -> Events:

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from limen.controller.errors import ResponseError, SpecError
 from limen.controller.spec.device import Driven
 from limen.controller.spec.levels import Axis, Levels
-from limen.controller.spec.sections import Row, Spec, TrackTable
+from limen.controller.spec.sections import Row, Spec, Stimulus, TrackTable
 from limen.controller.spec.tables import MAX_MAGNITUDE, Positive, convert
 
 MAX_SPEC_BYTES = 4 * 2**20
@@ -85,13 +85,17 @@ def _merged(spec: Spec, track: TrackTable) -> Spec:
     for name in ("target", "stimulus", "stop", "simulation"):
         shared = getattr(spec, name)
         tables[name] = convert(asdict(shared) | getattr(track, name), type(shared), name)
-    for key, narrower in (("min", max), ("max", min), ("max_rise", min), ("max_fall", min)):
-        outer, inner = getattr(spec.stimulus, key), getattr(tables["stimulus"], key)
-        if outer is not None and (inner is None or narrower(outer, inner) != inner):
-            raise SpecError(f"stimulus.{key} may only narrow the run's, which is {outer:g}.")
+    check_narrower(spec.stimulus, tables["stimulus"], "the run's")
     same_rule = track.rule.get("name") in (None, spec.rule.get("name"))
     rule = spec.rule | track.rule if same_rule else track.rule
     return replace(spec, **tables, rule=rule, initial=track.initial, tracks=[])
+
+
+def check_narrower(wide: Stimulus, narrow: Stimulus, whose: str) -> None:
+    for key, narrower in (("min", max), ("max", min), ("max_rise", min), ("max_fall", min)):
+        outer, inner = getattr(wide, key), getattr(narrow, key)
+        if outer is not None and (inner is None or narrower(outer, inner) != inner):
+            raise SpecError(f"stimulus.{key} may only narrow {whose}, which is {outer:g}.")
 
 
 def _check_track_values(spec: Spec) -> None:

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING
 from limen.controller.errors import LimenError
 
 if TYPE_CHECKING:
+    from limen.controller.client.asynchronous import AsyncClient
+    from limen.controller.client.blocking import Client
     from limen.controller.results import Estimate
     from limen.controller.search import Search
 
-__all__ = ["Estimate", "LimenError", "Search"]
+__all__ = ["AsyncClient", "Client", "Estimate", "LimenError", "Search"]
 
 # Loaded on first use, so that a client starts without NumPy and SciPy.
 _HOMES = {
+    "AsyncClient": "limen.controller.client.asynchronous",
+    "Client": "limen.controller.client.blocking",
     "Estimate": "limen.controller.results",
     "Search": "limen.controller.search",
     "fit": "limen.controller.reanalysis",

@@ -11,11 +11,11 @@ import sys
 import typer
 
 from limen.cli.output import fail
-from limen.controller.errors import LimenError
+from limen.controller.errors import InputError, LimenError
 
 # panel of the help -> module -> its functions
 COMMANDS = {
-    "Find a threshold": {"foreground": ["demo", "run"], "check": ["check"], "plan": ["plan"]},
+    "Find a threshold": {"demo": ["demo"], "foreground": ["run"], "check": ["check"], "plan": ["plan"]},
     "Work with the daemon": {
         "serve": ["serve"],
         "control": ["start", "list_", "status", "watch", "pause", "resume", "stop", "resolve", "ask", "tell"],
@@ -29,7 +29,7 @@ COMMANDS = {
 
 
 def _app(wanted: str) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Finds thresholds: the stimulus x at which the mean response is p.")(lambda: None)
     entries = [
         (function.rstrip("_"), panel, module, function)
@@ -40,12 +40,22 @@ def _app(wanted: str) -> typer.Typer:
     ]
     for name, panel, module, function in [entry for entry in entries if entry[0] == wanted] or entries:
         command = getattr(importlib.import_module(f"limen.cli.{module}"), function)
-        app.command(name, rich_help_panel=panel)(command)
+        # An unknown option there is a negative number.
+        settings = {"ignore_unknown_options": name in ("tell", "override")}
+        app.command(name, rich_help_panel=panel, context_settings=settings)(command)
     return app
 
 
 def main() -> None:
+    arguments = sys.argv[1:] or ["--help"]
     try:
-        _app(sys.argv[1] if len(sys.argv) > 1 else "")()
+        sys.exit(_app(arguments[0])(arguments, prog_name="limen", standalone_mode=False))
+    except typer.TyperException as error:
+        refusal: LimenError = InputError(f"{error.format_message()} Add --help to see what the command takes.")
+    except typer.Abort:
+        sys.exit(1)
     except LimenError as error:
-        fail(error, as_json="--json" in sys.argv)
+        refusal = error
+    except OSError as error:
+        refusal = InputError(f"{error}. Check the path and its permissions.")
+    fail(refusal, as_json="--json" in arguments)

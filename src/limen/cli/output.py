@@ -25,6 +25,11 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def printable(text: str) -> str:
+    """Keeps control characters in users' or instruments' text from steering the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
 @functools.cache
 def console(*, stderr: bool = False) -> "Console":
     """Markup is off, so style with `rich.text.Text`."""
@@ -49,5 +54,5 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
 def fail(error: LimenError, *, as_json: bool) -> NoReturn:
     if as_json:
         print_json({"error": {"code": error.code, "message": str(error)}})
-    print(f"limen: {error} [{error.code}]", file=sys.stderr)
+    print(f"limen: {printable(str(error))} [{error.code}]", file=sys.stderr)
     sys.exit(error.exit_status)

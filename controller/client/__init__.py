@@ -1,0 +1,1 @@
+"""Clients of the control protocol. They load neither NumPy nor SciPy."""

@@ -1,0 +1,53 @@
+"""`limen.AsyncClient`."""
+
+from collections.abc import AsyncIterator, Awaitable
+from typing import Any, Self, TypeVar
+
+import zmq.asyncio
+
+from limen.controller import rpc
+from limen.controller.client.exchange import Exchange, Line
+from limen.controller.client.methods import Methods
+from limen.controller.client.trial import Loop, Trial
+from limen.controller.errors import FinishedError
+from limen.controller.status import Receipt
+
+T = TypeVar("T")
+
+
+class AsyncClient(Methods):
+    """`Client` for asyncio: the same methods, awaited. On Windows it needs a selector event loop."""
+
+    def __init__(self, endpoint: str | None = None, *, timeout_s: float = 30.0) -> None:
+        self._line = Line(endpoint, timeout_s)
+
+    async def call(self, request: rpc.Request[T]) -> T:
+        with Exchange(self._line, request) as exchange:
+            ready = 0
+            while wait := exchange.advance(ready):
+                poller = zmq.asyncio.Poller()
+                poller.register(exchange.socket, wait[1])
+                ready = dict(await poller.poll(wait[0])).get(exchange.socket, 0)
+            return exchange.result
+
+    async def trials(self, run: str) -> AsyncIterator[Trial[Awaitable[Receipt]]]:
+        loop = Loop()
+
+        async def tell(*args: Any) -> Receipt:
+            return loop.told(await self.tell(run, *args))
+
+        while True:
+            try:
+                pending = loop.known or await self.ask(run)
+            except FinishedError:
+                return
+            yield loop.begin(pending, tell)
+
+    async def aclose(self) -> None:
+        self._line.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

@@ -1,0 +1,58 @@
+"""`limen.Client`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self, TypeVar
+
+from limen.controller import rpc
+from limen.controller.client.exchange import Exchange, Line
+from limen.controller.client.methods import Methods
+from limen.controller.client.trial import Loop, Trial
+from limen.controller.errors import FinishedError
+from limen.controller.status import Receipt
+
+T = TypeVar("T")
+
+
+class Session(Methods, ABC):
+    """The control protocol as blocking calls, wherever the runs are."""
+
+    @abstractmethod
+    def call(self, request: rpc.Request[T]) -> T: ...
+
+    def trials(self, run: str) -> Iterator[Trial[Receipt]]:
+        """Each trial of a manual run, to its end: `for trial in client.trials(run): trial.tell(y)`."""
+        loop = Loop()
+
+        def tell(*args: Any) -> Receipt:
+            return loop.told(self.tell(run, *args))
+
+        while True:
+            try:
+                pending = loop.known or self.ask(run)
+            except FinishedError:
+                return
+            yield loop.begin(pending, tell)
+
+
+class Client(Session):
+    """A daemon's client. It waits up to `timeout_s` for each answer, which carries it across a restart."""
+
+    def __init__(self, endpoint: str | None = None, *, timeout_s: float = 30.0) -> None:
+        self._line = Line(endpoint, timeout_s)
+
+    def call(self, request: rpc.Request[T]) -> T:
+        with Exchange(self._line, request) as exchange:
+            ready = 0
+            while wait := exchange.advance(ready):
+                ready = exchange.socket.poll(*wait)
+            return exchange.result
+
+    def close(self) -> None:
+        self._line.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

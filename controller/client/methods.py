@@ -1,0 +1,69 @@
+"""The protocol's methods, written once for the blocking client and the asynchronous one."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+
+from limen.controller import rpc
+from limen.controller.errors import ResponseError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Awaiting(Protocol):
+    async def aclose(self) -> None: ...
+
+
+class _Method(Generic[P, T]):
+    """Builds a request from its arguments and hands it to the client's `call`."""
+
+    def __init__(self, build: Callable[P, rpc.Request[T]]) -> None:
+        self._build = build
+
+    @overload
+    def __get__(self, client: _Awaiting, owner: type) -> Callable[P, Awaitable[T]]: ...
+    @overload
+    def __get__(self, client: object, owner: type) -> Callable[P, T]: ...
+    def __get__(self, client: Any, owner: type) -> Callable[P, Any]:
+        return lambda *args, **kwargs: client.call(self._build(*args, **kwargs))
+
+
+def _start(spec: Mapping[str, Any] | str | os.PathLike[str], run: str | None = None) -> rpc.Start:
+    """The name is chosen here, so that a repeat after a lost answer can't start a second run."""
+    from limen.controller.spec import convert, read_spec
+
+    raw = read_spec(spec) if isinstance(spec, str | os.PathLike) else spec
+    return rpc.Start(convert(raw, dict[str, Any]), rpc.new_run_id() if run is None else run)
+
+
+def _tell(
+    run: str,
+    step: int,
+    y: float,
+    x: float | None = None,
+    extra: Mapping[str, float | int | str] | None = None,
+    exposure: float | None = None,
+) -> rpc.Tell:
+    try:
+        return rpc.Tell(run, step, y + 0.0, x, dict(extra) if extra else None, exposure)  # + 0.0 makes True a number
+    except TypeError:
+        raise ResponseError(f"A response must be a finite number, not {y!r:.40}.") from None
+
+
+class Methods:
+    start = _Method(_start)
+    list = _Method(rpc.List)
+    status = _Method(rpc.GetStatus)
+    pause = _Method(rpc.Pause)
+    resume = _Method(rpc.Resume)
+    stop = _Method(rpc.Stop)
+    stop_all = _Method(rpc.StopAll)
+    ask = _Method(rpc.Ask)
+    tell = _Method(_tell)
+    resolve = _Method(rpc.Resolve)
+    void = _Method(rpc.Void)
+    amend = _Method(rpc.Amend)
+    override = _Method(rpc.Override)
+    note = _Method(rpc.Note)
+    events = _Method(rpc.Events)

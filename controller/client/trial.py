@@ -1,0 +1,52 @@
+"""One pass of a script's loop."""
+
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+from limen.controller.errors import StateError
+from limen.controller.status import Pending, Receipt, Value
+
+T = TypeVar("T")
+
+
+class Trial(Generic[T]):
+    """Give the stimulus `x`, then call `tell`. On an AsyncClient, await it."""
+
+    def __init__(self, pending: Pending, tell: Callable[..., T]) -> None:
+        self.step, self.x = pending.step, pending.x
+        self.track, self.values, self.catch = pending.track, pending.values, pending.catch
+        self._tell = tell
+
+    def tell(
+        self,
+        y: float,
+        x: float | None = None,
+        extra: Mapping[str, Value] | None = None,
+        exposure: float | None = None,
+    ) -> T:
+        """`x` is the level really given, if it differed. Returns once the response is on disk."""
+        return self._tell(self.step, y, x, extra, exposure)
+
+    def __repr__(self) -> str:
+        return f"Trial(step={self.step}, x={self.x}, track={self.track!r})"
+
+
+class Loop:
+    """What a script's loop remembers: a tell's answer holds the next step, which saves asking for it."""
+
+    def __init__(self) -> None:
+        self.known: Pending | None = None
+        self._step = 0
+
+    def begin(self, pending: Pending, tell: Callable[..., T]) -> Trial[T]:
+        if pending.step == self._step:
+            raise StateError(
+                f"Step {pending.step} was not told, and handing it out again could repeat its stimulus. "
+                "Tell or void each trial before the loop goes on."
+            )
+        self.known, self._step = None, pending.step
+        return Trial(pending, tell)
+
+    def told(self, receipt: Receipt) -> Receipt:
+        self.known = receipt.pending
+        return receipt

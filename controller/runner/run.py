@@ -1,0 +1,184 @@
+"""A run that this process holds, and what may be asked of it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from typing import Any
+
+import structlog
+
+from limen.controller import events, rpc
+from limen.controller.errors import LimenError, StorageError
+from limen.controller.machine import commands
+from limen.controller.machine.state import RunState
+from limen.controller.machine.summary import seal
+from limen.controller.runner.bench import Bench
+from limen.controller.runner.link import Link
+from limen.controller.runner.recorder import Recorder, now
+from limen.controller.runner.session import PAUSED, STOPPED, Halt, Session
+from limen.controller.status import Pending, Receipt, Status
+
+PATIENCE_S = 5.0  # how long a pause or a stop waits to take effect before it answers anyway
+
+log = structlog.get_logger()
+
+
+class Run:
+    def __init__(self, recorder: Recorder, bench: Bench, on_idle: Callable[[], None]) -> None:
+        self.recorder, self._bench, self._on_idle = recorder, bench, on_idle
+        self.name = recorder.state.header.run
+        self._link: Link | None = None
+        self._session: Session | None = None
+        self._task: asyncio.Task[None] | None = None  # the one that is using the instrument
+        self._halt: Halt | None = None
+
+    @property
+    def state(self) -> RunState:
+        return self.recorder.state
+
+    @property
+    def is_over(self) -> bool:
+        """Whether all that it will ever do is on disk."""
+        return self.state.sealed and not self._busy and not self.recorder.lock.locked()
+
+    @property
+    def _busy(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    async def begin(self) -> None:
+        """Sets a new run going."""
+        if self.state.device:
+            self._spawn(self._drive())
+        else:
+            await self._commit([])
+
+    async def recover(self, *, may_resume: bool) -> None:
+        """Takes over a run that another process left. It gives no stimulus unless its spec says `auto_resume`."""
+        state = self.state
+        await self._commit([events.Interrupted(crash=True)] if state.phase == "running" else [])
+        if state.device and not state.seal:
+            link = self._hold()
+            link.safe = not state.interrupted
+            resumable = not state.in_doubt or commands.clears_doubt(state)
+            self._spawn(
+                self._restart(link, may_resume and state.interrupted and state.device.auto_resume and resumable)
+            )
+
+    async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt:
+        match request:
+            case rpc.Ask():
+                async with self.recorder.lock:
+                    return commands.ask(self.state)
+            case rpc.Tell():
+                await self._commit(commands.tell(self.state, request))
+                async with self.recorder.lock:
+                    return Receipt(self.state.trials, None if self.state.paused else self.state.pending)
+            case rpc.Resume():
+                await self._resume()
+            case rpc.Pause() | rpc.Stop():
+                await self.halt(Halt.STOP if isinstance(request, rpc.Stop) else Halt.PAUSE)
+            case _ if type(request) in commands.CORRECTIONS:
+                await self._commit(commands.CORRECTIONS[type(request)](self.state, request))
+        return await self.recorder.status()
+
+    async def halt(self, why: Halt) -> None:
+        if self._busy:
+            self._halt = max(why, self._halt or why)
+            if self._session:
+                self._session.halt(why)
+        elif why is Halt.STOP and self._link and not self._link.safe:
+            self._halt = why
+            self._spawn(self._restart(self._link, False))
+        else:
+            await self._commit(self._halt_at_rest(why))
+        if self._task and self._busy:
+            await asyncio.wait([self._task], timeout=PATIENCE_S)
+
+    async def idle(self) -> None:
+        """Returns once nothing is using the instrument."""
+        if self._task:
+            await asyncio.wait([self._task])
+
+    async def interrupt(self) -> None:
+        with contextlib.suppress(StorageError):
+            await self.halt(Halt.SHUTDOWN)
+        await self.idle()
+
+    async def _resume(self) -> None:
+        if self.state.paused:
+            await self.idle()
+        if self.state.device and not self.state.seal:
+            self._hold()
+        await self._commit(self._resumption())
+
+    def _resumption(self) -> Iterator[events.Event]:
+        for event in commands.resume(self.state):
+            yield event
+            if self.state.device:  # under the lock, so that a stop can't slip in between
+                self._spawn(self._drive())
+
+    def _hold(self) -> Link:
+        if self._link is None:
+            device = self._bench.make_device(self.state.spec)
+            # The wall clock can jump, so a run from another process waits out a whole gap from now.
+            last = time.monotonic() if len(self.state.steps) else self._bench.last_stimulus(device)
+            self._link = Link(device, last)
+        self._bench.claim(self._link.device, self.name)
+        return self._link
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._task = asyncio.create_task(self._guarded(work))
+        self._task.add_done_callback(lambda _: self._on_idle())
+
+    async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+            if self._halt:
+                await self._commit(self._halt_at_rest(self._halt))
+        except Exception:
+            log.exception("run failed", run=self.name)
+            with contextlib.suppress(LimenError):
+                await self._commit(self._halt_at_rest(Halt.PAUSE, "error: see the daemon's log."))
+        finally:
+            self._session = self._halt = None
+            if self.state.seal:
+                self._bench.release(self.name)
+
+    async def _drive(self) -> None:
+        assert self.state.device
+        self._session = Session(self.recorder, self._hold(), self.state.device)
+        if self._halt:
+            self._session.halt(self._halt)
+        await self._session.run()
+
+    async def _restart(self, link: Link, resume: bool) -> None:
+        warning = await link.rest()
+        if resume and not self._halt:
+            await self._commit(commands.resume(self.state))
+            await self._drive()
+        elif warning:
+            await self._commit([events.Noted(warning.strip())])
+
+    def _halt_at_rest(self, why: Halt, reason: str = PAUSED) -> Iterator[events.Event]:
+        state = self.state
+        if state.seal:
+            return
+        if why is Halt.STOP:
+            yield seal(state, STOPPED)
+        elif why is Halt.PAUSE and (not state.paused or state.interrupted):
+            yield events.Paused(reason)
+
+    async def _commit(self, decision: Iterable[events.Event]) -> None:
+        await self.recorder.commit(self._settled(decision))
+        if self.state.seal and not self._busy:
+            self._bench.release(self.name)
+
+    def _settled(self, decision: Iterable[events.Event]) -> Iterator[events.Event]:
+        yield from decision
+        try:
+            yield from commands.settle(self.state, now())
+        except Exception as error:  # a faulty rule must not cost the response that came before it
+            log.exception("rule failed", run=self.name)
+            if not self.state.seal:
+                yield events.Paused(f"error: the rule failed with {error!r}.")

@@ -1,0 +1,1 @@
+"""The daemon: many runs behind one control socket. It is handed its drivers."""

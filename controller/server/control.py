@@ -1,0 +1,122 @@
+"""The control socket: private over ipc, and CURVE with a list of allowed keys over TCP."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import zmq
+from zmq.auth.certs import load_certificates
+from zmq.auth.thread import ThreadAuthenticator
+
+from limen.controller import access, rpc, system
+from limen.controller.errors import BusyError, InputError
+from limen.controller.server import jsonrpc
+
+MAX_REQUESTS = 1_000  # being answered at once
+BATCH = 32  # messages read before the runs get their turn
+MAX_FRAME_BYTES = 8 * rpc.MAX_MESSAGE_BYTES  # ZeroMQ drops a longer one without a word
+
+_EVENTS, _READABLE, _NOBLOCK, _MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE)
+
+
+@contextlib.contextmanager
+def sole_owner(lock: Path, what: str) -> Iterator[None]:
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        fd = system.open_locked(lock, os.O_RDWR | os.O_CREAT)
+    except OSError as error:
+        raise InputError(f"Can't use {what}: {error.strerror}. Choose another, or mend its permissions.") from None
+    if fd is None:
+        raise BusyError(f"Another limen daemon is already using {what}. Use that one, or stop it first.")
+    try:
+        yield
+    finally:
+        os.close(fd)
+
+
+class _AllowedKeys:
+    """Reads the folder at each connection, so that a key is admitted or revoked with no restart."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def callback(self, _domain: str, key: bytes) -> bool:
+        try:
+            return key in load_certificates(self._folder)
+        except (OSError, ValueError):
+            return False
+
+
+@contextlib.contextmanager
+def bound(endpoint: str) -> Iterator[zmq.Socket[bytes]]:
+    with contextlib.ExitStack() as stack:
+        context = stack.enter_context(zmq.Context())
+        socket = stack.enter_context(context.socket(zmq.ROUTER))
+        socket.linger, socket.maxmsgsize = 200, MAX_FRAME_BYTES
+        if path := access.socket_path(endpoint):
+            # Binding takes over a live socket and replaces any file, so check both first.
+            stack.enter_context(sole_owner(path.with_name(path.name + ".lock"), f"the socket {path}"))
+            if path.exists() and not path.is_socket():
+                raise InputError(f"{path} exists and is not a socket. Choose another endpoint.")
+            stack.callback(path.unlink, missing_ok=True)
+        else:
+            keys = access.keys_folder()
+            access.make_own_keys(keys)
+            authenticator = ThreadAuthenticator(context)
+            authenticator.start()
+            stack.callback(authenticator.stop)
+            authenticator.configure_curve_callback("*", _AllowedKeys(keys / access.ALLOWED))
+            public, secret = access.key_pair(keys / "server.key_secret")
+            socket.curve_publickey, socket.curve_secretkey, socket.curve_server = public, secret or b"", True
+        try:
+            socket.bind(endpoint)
+        except zmq.ZMQError as error:
+            kind = BusyError if error.errno == zmq.EADDRINUSE else InputError
+            raise kind(f"Can't listen on {endpoint}: {error.strerror}. Choose another endpoint.") from None
+        yield socket
+
+
+class Switchboard:
+    """Answers each request in a task of its own. It watches the socket itself: zmq.asyncio costs more than a sync."""
+
+    def __init__(self, socket: zmq.Socket[bytes], call: jsonrpc.Call) -> None:
+        self._socket, self._call = socket, call
+        self._loop = asyncio.get_running_loop()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._listening = True
+        self._loop.add_reader(socket.fileno(), self._read)
+        self._read()
+
+    def stop_listening(self) -> None:
+        self._listening = False
+        self._loop.remove_reader(self._socket.fileno())
+
+    async def drain(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+    def _read(self) -> None:
+        """ZeroMQ's descriptor signals only a change, so this also follows every send."""
+        for _ in range(BATCH):
+            if not (self._listening and int(self._socket.get(_EVENTS)) & _READABLE):
+                return
+            frames = self._socket.recv_multipart(_NOBLOCK)
+            split = frames.index(b"") + 1 if b"" in frames[:-1] else 1  # REQ adds an empty frame; DEALER need not
+            if len(self._tasks) >= MAX_REQUESTS:
+                self._send(frames[:split], jsonrpc.refusal(BusyError("Too many requests at once. Await each answer.")))
+            else:
+                task = self._loop.create_task(self._serve(frames[:split], frames[split:]))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+        self._loop.call_soon(self._read)
+
+    async def _serve(self, envelope: list[bytes], body: list[bytes]) -> None:
+        self._send(envelope, await jsonrpc.answer(self._call, body))
+        self._read()
+
+    def _send(self, envelope: list[bytes], reply: bytes) -> None:
+        """Never waits: a ROUTER drops what a stalled client doesn't take."""
+        for frame in envelope:
+            self._socket.send(frame, _NOBLOCK | _MORE)
+        self._socket.send(reply, _NOBLOCK)

@@ -1,0 +1,82 @@
+"""The daemon's file of named instruments. With one, a spec can drive only those, and only narrow their limits."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from limen.controller.errors import SpecError
+from limen.controller.spec import Spec, Table, convert, read_spec, suggest, track_specs
+from limen.controller.spec.device import AnyDevice, Driven, Simulated
+from limen.controller.spec.parsing import check_narrower
+from limen.controller.spec.sections import Stimulus
+
+_LENGTHENABLE = ("gap_s", "jitter_s")
+
+
+class _Limits(Table, frozen=True, kw_only=True):
+    min: float
+    max: float
+    max_rise: float | None = None
+    max_fall: float | None = None
+    unit: str = ""
+
+
+class _Entry(Table, frozen=True, kw_only=True):
+    stimulus: dict[str, Any]
+    device: dict[str, Any]
+
+
+class _Instrument:
+    def __init__(self, name: str, raw: object) -> None:
+        self.tables = convert(raw, _Entry, name)
+        convert(self.tables.stimulus, _Limits, f"{name}.stimulus")
+        self.limits = convert(self.tables.stimulus, Stimulus, f"{name}.stimulus")
+        device: AnyDevice = convert(self.tables.device, AnyDevice, f"{name}.device")  # type: ignore[arg-type]
+        if not isinstance(device, Driven):
+            raise SpecError(f"{name}.device: a named instrument needs a driver other than manual.")
+        self.device = device
+
+    def is_used_by(self, device: Driven) -> bool:
+        return replace(device, gap_s=self.device.gap_s, jitter_s=self.device.jitter_s) == self.device
+
+
+class Instruments:
+    """With no file, any instrument may be described in a spec."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._named = None if path is None else {name: _Instrument(name, raw) for name, raw in read_spec(path).items()}
+
+    def expand(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The spec, with `device.instrument` replaced by that instrument's settings and limits."""
+        device, stimulus = given.get("device"), given.get("stimulus", {})
+        if not isinstance(device, dict) or "instrument" not in device or not isinstance(stimulus, dict):
+            return given
+        own = dict(device)
+        name = str(own.pop("instrument"))
+        if self._named is None:
+            raise SpecError("device.instrument needs a file of named instruments. Give one with --instruments.")
+        if name not in self._named:
+            raise SpecError(f"device.instrument: there is no '{name}'. {suggest(name, self._named)}")
+        if fixed := own.keys() - _LENGTHENABLE:
+            raise SpecError(f"device.{min(fixed)} is fixed by the instrument '{name}'. Remove it from the spec.")
+        tables = self._named[name].tables
+        return given | {"device": tables.device | own, "stimulus": tables.stimulus | stimulus}
+
+    def check(self, spec: Spec) -> None:
+        """Raises SpecError unless this daemon may drive the spec."""
+        device = spec.device
+        if self._named is None or not isinstance(device, Driven):
+            return
+        used = {name: named for name, named in self._named.items() if named.is_used_by(device)}
+        if not used and not isinstance(device, Simulated):
+            raise SpecError(
+                f"This daemon drives only its named instruments. Set device.instrument: {list(self._named)}"
+            )
+        for name, named in used.items():
+            if device.gap_s < named.device.gap_s:
+                raise SpecError(f"device.gap_s: '{name}' needs at least {named.device.gap_s:g} s.")
+            for track in track_specs(spec).values():
+                check_narrower(named.limits, track.stimulus, f"the limit of '{name}'")
+                if named.limits.unit and track.stimulus.unit != named.limits.unit:
+                    raise SpecError(f"stimulus.unit: '{name}' takes its levels in {named.limits.unit}.")

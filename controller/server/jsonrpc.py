@@ -1,0 +1,68 @@
+"""JSON-RPC 2.0: a message in, a message out. Every message gets an answer, since a REQ socket waits for one."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+import msgspec
+import structlog
+
+from limen.controller import rpc
+from limen.controller.errors import InputError, LimenError, NotJsonError, RequestError, UnknownMethodError
+from limen.controller.spec import convert, suggest
+
+Id = int | float | str | None
+Call = Callable[[rpc.Request[Any]], Awaitable[object]]
+
+log = structlog.get_logger()
+
+
+class _Identified(msgspec.Struct):
+    id: Id = None
+
+
+class _Message(_Identified):
+    jsonrpc: Literal["2.0"] | None = None
+    method: str | None = None
+    params: dict[str, Any] | list[Any] | None = None
+
+
+async def answer(call: Call, frames: list[bytes]) -> bytes:
+    identity: Id = None
+    try:
+        if len(frames) != 1 or len(frames[0]) > rpc.MAX_MESSAGE_BYTES:
+            raise RequestError(f"A message is one frame of at most {rpc.MAX_MESSAGE_BYTES >> 20} MiB.")
+        message = _decoded(frames[0])
+        identity = message.id
+        return msgspec.json.encode({"jsonrpc": "2.0", "id": identity, "result": await call(_request(message))})
+    except LimenError as error:
+        return refusal(error, identity)
+    except Exception as error:
+        log.exception("request failed")
+        return refusal(LimenError(f"limen failed with {error!r}. The daemon's log has the details."), identity)
+
+
+def refusal(error: LimenError, identity: Id = None) -> bytes:
+    body = {"code": error.rpc_code, "message": str(error), "data": {"code": error.code}}
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": identity, "error": body})
+
+
+def _decoded(frame: bytes) -> _Message:
+    try:
+        return msgspec.json.decode(frame, type=_Message)
+    except msgspec.ValidationError as error:
+        raise RequestError(f"This is not one JSON-RPC 2.0 request: {error}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise NotJsonError(f"The message is not UTF-8 JSON, in which every number is finite: {error}.") from None
+
+
+def _request(message: _Message) -> rpc.Request[Any]:
+    if message.jsonrpc is None or message.method is None:
+        raise RequestError('A request needs "jsonrpc": "2.0" and a "method".')
+    if message.method not in rpc.METHODS:
+        raise UnknownMethodError(f"There is no method '{message.method:.100}'. {suggest(message.method, rpc.METHODS)}")
+    kind, params = rpc.METHODS[message.method], message.params or {}
+    try:
+        request: rpc.Request[Any] = msgspec.convert(params, kind)
+    except msgspec.ValidationError:
+        request = convert(params, kind, "params", InputError)  # slower, and says what to mend
+    return request

@@ -1,0 +1,55 @@
+"""`limen check`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from limen.cli import specs, views
+from limen.cli.connection import InstrumentsOption
+from limen.cli.output import JsonFlag, print_json
+
+if TYPE_CHECKING:
+    from limen.controller.search import Track
+
+
+def check(spec: specs.SpecArgument, instruments: InstrumentsOption = None, as_json: JsonFlag = False) -> None:
+    """Check a spec, and show its defaults and the theorem that covers it. Opens no port."""
+    from limen.controller.machine.header import header
+    from limen.controller.search import Track
+    from limen.controller.server.instruments import Instruments
+    from limen.controller.spec import parse_spec, track_specs
+    from limen.controller.spec.device import Driven
+    from limen.simulators import make_device
+
+    named = Instruments(instruments)
+    parsed = parse_spec(named.expand(specs.load(spec)))
+    named.check(parsed)
+    if isinstance(parsed.device, Driven):
+        make_device(parsed)
+    filled = header("check", parsed, "")
+    if as_json:
+        single = filled.guarantees.get("")
+        print_json(
+            {"ok": True, "guarantee": single, "tracks": None if single else filled.guarantees, "spec": filled.spec}
+        )
+        return
+    views.show_fields([("spec", f"{spec} is valid", "bold green"), ("driver", filled.spec["device"]["driver"], "")])
+    for name, own in track_specs(parsed).items():
+        views.show_fields(_lines(name, Track(own)))
+
+
+def _lines(name: str, track: "Track") -> Iterator[tuple[str, str, str]]:
+    spec, guarantee = track.spec, track.rule.guarantee()
+    stimulus, target = spec.stimulus, spec.target
+    low, high = (f"{x:g}" if x is not None else "no limit" for x in (stimulus.min, stimulus.max))
+    levels = f"{len(stimulus.levels)} listed levels" if stimulus.levels else f"{low} to {high} {stimulus.unit}".rstrip()
+    if name:
+        yield "", "", ""
+        yield "track", name, "bold"
+    yield "target", f"p = {target.p:g} on a {target.direction} {target.response} curve", ""
+    yield "levels", f"{levels}, {stimulus.scale} scale", ""
+    yield "start", f"guess {stimulus.guess:g}, spread {stimulus.spread:g}", ""
+    yield "first", views.level(track.level_for(track.advice(), ()), stimulus.unit), ""
+    yield "rule", spec.rule["name"], ""
+    yield "theorem", f"{guarantee.theorem}. {guarantee.reason}", ""
+    for assumption in guarantee.assumes:
+        yield "assumes", assumption, ""

@@ -1,0 +1,74 @@
+"""`limen demo`."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from limen.cli import views
+from limen.cli.output import JsonFlag, console
+from limen.controller import access, rpc
+from limen.controller.client.blocking import Client
+from limen.controller.errors import NoDaemonError
+from limen.controller.system import WINDOWS
+
+THRESHOLD = 11.3
+SPEC: dict[str, Any] = {
+    "title": "Demo",
+    "target": {"p": 0.5},
+    "stimulus": {"unit": "mA", "min": 0, "max": 20, "guess": 8, "spread": 2, "resolution": 0.01},
+    "stop": {"trials": 40},
+}
+SERIAL = {"driver": "serial", "port": "simulated", "trial": [{"send": "STIM {x}", "expect": "Y {y}"}]}
+ZEROMQ = {"driver": "zmq", "endpoint": "tcp://127.0.0.1:0"}
+GAP_S = 0.03  # slow enough to watch
+
+
+@contextlib.contextmanager
+def _daemon(folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    with tempfile.TemporaryDirectory() as sockets, (folder / "daemon.log").open("wb") as log:
+        endpoint = "tcp://127.0.0.1:*" if WINDOWS else f"ipc://{sockets}/control"
+        command = [sys.executable, "-m", "limen", "serve", "--state-dir", str(folder), "--endpoint", endpoint, "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, cwd=folder) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+
+def demo(
+    seed: Annotated[int, typer.Option(help="Of the simulated responses.", min=0)] = 0, as_json: JsonFlag = False
+) -> None:
+    """Watch a real daemon find a simulated instrument's threshold."""
+    folder = access.state_folder() / "demo" / rpc.new_run_id()
+    os.umask(0o077)
+    folder.mkdir(parents=True)
+    with _daemon(folder) as daemon:
+        from limen.cli.watching import follow
+        from limen.controller.spec import parse_spec
+        from limen.simulators import serve
+
+        truth = {"threshold": THRESHOLD, "spread": 1.0, "seed": seed}
+        spec = SPEC | {"device": ZEROMQ if WINDOWS else SERIAL, "simulation": truth}
+        with serve(parse_spec(spec)) as instrument:
+            if not (daemon.stdout and (ready := daemon.stdout.readline())) or b'"error"' in ready:
+                raise NoDaemonError(f"The demo's daemon didn't start. See {folder / 'daemon.log'}.")
+            if not as_json:
+                place = instrument.device.get("port") or instrument.device["endpoint"]
+                console().print(f"A simulated instrument on {place} has its threshold at {THRESHOLD} mA.\n")
+            with Client(msgspec.json.decode(ready)["endpoint"]) as client:
+                client.start(spec | {"device": instrument.device | {"gap_s": GAP_S}}, "demo")
+                status = follow(client, "demo", quiet=as_json)
+    if not as_json:
+        print()
+    views.show_status(status, as_json)
+    if not as_json:
+        views.show_fields([("next", f"limen replay {status.journal}", "bold")])
+    raise typer.Exit(status.failed)

@@ -1,0 +1,108 @@
+"""`limen run`."""
+
+import contextlib
+import hashlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from limen.cli import specs, views
+from limen.cli.connection import InstrumentsOption, in_process, is_journal
+from limen.cli.output import JsonFlag, console
+from limen.controller import access, system
+from limen.controller.client.blocking import Session
+from limen.controller.errors import RunExistsError, StateError
+from limen.controller.status import Status
+
+
+def run(
+    spec: Annotated[
+        Path, typer.Argument(help="A run spec, or the journal of a run to go on with.", show_default=False)
+    ],
+    new: Annotated[bool, typer.Option("--new", help="Start afresh though this spec has an unfinished run.")] = False,
+    name: Annotated[str | None, typer.Option("--run", help="The run to start or to go on with.")] = None,
+    state_dir: Annotated[Path | None, typer.Option(help="Where the journal goes. Default: your state folder.")] = None,
+    instruments: InstrumentsOption = None,
+    data: specs.DataOption = None,
+    x: specs.ColumnOption = None,
+    y: specs.ColumnOption = None,
+    n: specs.ColumnOption = None,
+    yes: specs.SpellingOption = None,
+    no: specs.SpellingOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Do one run here, with no daemon. The same command goes on with it after a break or a crash."""
+    if is_journal(str(spec)):
+        raw, folder, name = None, spec.parent, spec.stem
+    else:
+        raw = specs.load(spec, data, x=x, y=y, n=n, yes=yes, no=no)
+        folder = state_dir or access.state_folder() / "foreground"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        name = name or _next_name(folder, spec, new)
+    system.on_termination(_interrupt)
+    with in_process(folder, instruments) as session:
+        try:
+            status = _conduct(session, _open(session, name, raw, resumed=(folder / f"{name}.jsonl").exists()), as_json)
+        except KeyboardInterrupt:
+            system.on_termination(lambda: None)  # nothing may cut the safe state short
+            status = session.interrupt(name)
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        views.show_status(status, as_json, status.journal)
+        if status.state != "finished" and not as_json:
+            views.show_fields([("next", f"limen run {status.journal}", "bold")])
+    raise typer.Exit(status.failed)
+
+
+def _interrupt() -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def _next_name(folder: Path, spec: Path, new: bool) -> str:
+    """A spec file's runs are numbered. The last is taken up again, unless it has finished."""
+    from limen.controller.server.archive import glance
+
+    place = hashlib.sha256(os.fsencode(spec.resolve())).hexdigest()[:4]
+    stem = f"{re.sub('[^A-Za-z0-9]+', '-', spec.stem).strip('-')[:60] or 'run'}-{place}"
+    numbers = [path.stem.removeprefix(f"{stem}-") for path in folder.glob(f"{stem}-*.jsonl")]
+    last = max((int(number) for number in numbers if number.isdecimal()), default=0)
+    unfinished = last and not new and glance(folder / f"{stem}-{last}.jsonl") is None
+    return f"{stem}-{last if unfinished else last + 1}"
+
+
+def _open(session: Session, name: str, raw: dict[str, Any] | None, *, resumed: bool) -> Status:
+    try:
+        status = session.status(name) if raw is None else session.start(raw, name)
+    except RunExistsError:
+        journal = session.status(name).journal
+        raise RunExistsError(
+            f"The spec has changed since the run '{name}' began. "
+            f"Go on under the old spec with `limen run {journal}`, or start afresh with --new."
+        ) from None
+    if resumed and status.state != "finished":
+        notice = f"Going on with '{name}' after {status.trials} trials. To start afresh, use --new."
+        console(stderr=True).print(notice, style="yellow", soft_wrap=True)
+    return status
+
+
+def _conduct(session: Session, status: Status, as_json: bool) -> Status:
+    from limen.cli import prompt
+    from limen.cli.watching import follow
+
+    attended = sys.stdin is not None and sys.stdin.isatty()
+    if status.driver == "manual":
+        return prompt.Prompt(session, session.resume(status.run) if status.failed else status).conduct()
+    while True:
+        if status.failed:
+            if attended and not prompt.confirm_resumption(session, status):
+                return session.status(status.run)
+            try:
+                session.resume(status.run)
+            except StateError:  # a step is in doubt, and only a person can say what became of it
+                return status
+        status = follow(session, status.run, quiet=as_json)
+        if not (attended and status.failed):
+            return status

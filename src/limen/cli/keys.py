@@ -1,0 +1,33 @@
+"""`limen keys`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limen.cli.output import JsonFlag, print_json
+from limen.controller import access, rpc
+from limen.controller.errors import InputError
+
+
+def keys(
+    name: Annotated[str | None, typer.Argument(help="A client to admit.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for that client's keys. Default: NAME-keys.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make the keys that control over TCP needs, and admit a client."""
+    folder, bundle = access.keys_folder(), None
+    access.make_own_keys(folder)
+    if name is not None:
+        if not re.match(rpc.RUN_ID_PATTERN, name):
+            raise InputError("A client's name takes letters, digits, '.', '_' and '-'.")
+        bundle = out or Path(f"{name}-keys")
+        access.admit(folder, name, bundle)
+    allowed = sorted(path.stem for path in (folder / access.ALLOWED).glob("*.key"))
+    if as_json:
+        print_json({"folder": str(folder), "allowed": allowed, "client_keys": bundle and str(bundle)})
+        return
+    print(f"The daemon's keys are in {folder}. It admits: {', '.join(allowed)}.")
+    if bundle:
+        print(f"Move {bundle} to the client's machine, and set LIMEN_KEYS to it there.")

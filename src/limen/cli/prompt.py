@@ -1,0 +1,178 @@
+"""The technician's prompt. It writes to standard error, which leaves standard output to the result."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from limen.cli import views
+from limen.cli.banner import large
+from limen.cli.connection import operator
+from limen.cli.control import extra_columns
+from limen.cli.output import console, printable
+from limen.controller.client.blocking import Session
+from limen.controller.errors import InputError, ResponseError
+from limen.controller.history import History
+from limen.controller.status import Pending, Status
+
+HELP = """\
+  1 or y, 0 or n    the response (for counts and measurements, the number)
+  1 @38.2           ... and the level really given
+  1 specimen=A12    ... and further columns
+  v REASON          void this trial: it was spoilt
+  u                 undo: enter the last result again
+  o LEVEL REASON    override this level
+  # TEXT            write a note
+  q                 quit; the same command goes on from here"""
+
+_WORDS = {"y": 1.0, "yes": 1.0, "n": 0.0, "no": 0.0}
+
+
+def _say(text: str, style: str | None = None) -> None:
+    console(stderr=True).print(printable(text), style=style, soft_wrap=True)
+
+
+def _read(question: str) -> str:
+    console(stderr=True).print(question, style="bold", end=" ", soft_wrap=True)
+    line = sys.stdin.readline()
+    if not line:
+        raise EOFError
+    return line.strip()
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        hint = "Write it with a decimal point." if "," in text else "Type ? for help."
+        raise ResponseError(f"'{text}' is not a number. {hint}") from None
+
+
+def _result(line: str, *, binary: bool) -> tuple[float, float | None, list[str]]:
+    """The response, the level really given and the NAME=VALUE words of a typed line."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise InputError("A quotation mark is not closed. Type the line again.") from None
+    y, at, x = " ".join(word for word in words if "=" not in word).partition("@")
+    y = y.strip().lower()
+    response = _WORDS[y] if binary and y in _WORDS else _number(y)
+    return response, _number(x.strip()) if at else None, [word for word in words if "=" in word]
+
+
+class Prompt:
+    def __init__(self, session: Session, status: Status) -> None:
+        self._session, self._status, self._run = session, status, status.run
+        self._lanes = self._history().state.lanes
+
+    def conduct(self) -> Status:
+        """Until the run finishes or the technician quits."""
+        shown = None
+        while (pending := self._status.pending) and self._status.state == "waiting":
+            if shown is None:
+                _say(HELP, "dim")
+            if pending != shown:
+                self._show(shown := pending)
+            try:
+                if not self._act(pending, _read("Result?")):
+                    break
+            except EOFError:
+                _say("")
+                break
+            except InputError as error:
+                _say(f"Not recorded. {error}", "red")
+            self._status = self._session.status(self._run)
+        _say("")
+        return self._status
+
+    def _history(self) -> History:
+        return History(Path(self._status.journal))
+
+    def _is_binary(self, track: str) -> bool:
+        target = self._lanes[track].spec.target
+        return target.response == "binary" and target.batch == 1
+
+    def _show(self, pending: Pending) -> None:
+        track = next(track for track in self._status.tracks if track.name == pending.track)
+        so_far = f"; so far {track.estimate.describe(track.unit)}" if track.estimate.value is not None else ""
+        _say(f"\nTrials done: {views.count(track)}{so_far}", "dim")
+        if console(stderr=True).is_terminal and console(stderr=True).encoding.startswith("utf"):
+            _say(f"\n{large(views.level(pending.x))}  {track.unit}\n", "bold cyan")
+        _say(f"Give {views.describe_pending(pending, track.unit)}")
+
+    def _act(self, pending: Pending, line: str) -> bool:
+        """False to quit."""
+        word, _, rest = line.partition(" ")
+        session, run, rest = self._session, self._run, rest.strip()
+        match word.lower():
+            case "q" | "quit":
+                return False
+            case "" | "?" | "h" | "help":
+                _say(HELP, "dim")
+            case "v" | "void":
+                session.void(run, pending.step, rest or _reason(), operator())
+            case "u" | "undo":
+                self._undo()
+            case "o" | "override":
+                x, _, why = rest.partition(" ")
+                session.override(
+                    run, _number(x or _read("Level?")), why.strip() or _reason(), operator(), pending.track
+                )
+            case _ if line.startswith("#"):
+                session.note(run, line[1:].strip() or _read("Note?"), operator(), pending.step)
+                _say("Noted.")
+            case _:
+                y, given, pairs = _result(line, binary=self._is_binary(pending.track))
+                if given is None or self._is_meant(pending, given):
+                    session.tell(run, pending.step, y, given, extra_columns(pairs))
+        return True
+
+    def _is_meant(self, pending: Pending, given: float) -> bool:
+        inside = self._lanes[pending.track].spec.stimulus.contains(given)
+        return inside or _agrees(f"{views.level(given)} is outside the limits. Was it really given?")
+
+    def _undo(self) -> None:
+        """Amends rather than asks again, since that trial's specimen is already spent."""
+        last = next((row for row in reversed(self._history().rows) if row.outcome == "observed"), None)
+        if last is None:
+            raise InputError("There is no result to undo.")
+        _say(f"Step {last.step} was entered as {last.y:g} at {views.level(last.x)}.")
+        line = _read("The right result (v voids it, Enter keeps it)?")
+        if line.lower() in ("v", "void"):
+            self._session.void(self._run, last.step, "undone at the prompt", operator())
+        elif line:
+            y, given, pairs = _result(line, binary=self._is_binary(last.track))
+            if pairs:
+                raise InputError("Undo corrects the response and the level. For anything else, write a note with #.")
+            self._session.amend(self._run, last.step, "entered again at the prompt", operator(), y, given)
+
+
+def _reason() -> str:
+    return _read("Why?") or "no reason given"
+
+
+def _agrees(question: str) -> bool:
+    return _read(f"{question} [y/N]").lower() in ("y", "yes")
+
+
+def confirm_resumption(session: Session, status: Status) -> bool:
+    """Asks what became of a step in doubt, and whether to give stimuli again."""
+    _say(status.reason or "", "yellow")
+    try:
+        while status.state == "in_doubt" and status.pending:
+            step, by = status.pending.step, operator()
+            _say(f"In doubt: {views.describe_pending(status.pending, views.unit_of(status, status.pending.track))}")
+            answer = _read("Type its response if you saw it, 'not delivered' or 'lost'. Enter leaves it:").lower()
+            try:
+                if not answer:
+                    break
+                if answer in ("lost", "not delivered"):
+                    status = session.resolve(status.run, step, "lost" if answer == "lost" else "not_delivered", by=by)
+                else:
+                    status = session.resolve(status.run, step, "observed", _number(answer), by=by)
+            except InputError as error:
+                _say(str(error), "red")
+        return _agrees("Go on giving stimuli?")
+    except EOFError:
+        return False

@@ -1,0 +1,48 @@
+"""The commands that read a journal. They never write to it, and need no daemon."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limen.cli.output import JsonFlag, print_json, printable, progress
+
+JournalArgument = Annotated[Path, typer.Argument(help="A run's journal.", exists=True, dir_okay=False)]
+
+
+def replay(
+    journal: JournalArgument,
+    head: Annotated[
+        str | None, typer.Option(help="The head hash that you noted, which shows a cut or a rewrite.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Audit a journal: its chain, its order of events, the limits and every level."""
+    from limen.controller import audit
+
+    with progress("Replaying", journal.stat().st_size) as advance:
+        verdict = audit.replay(journal, head, advance)
+    if as_json:
+        print_json(verdict)
+    elif verdict.ok:
+        print(printable("\n".join([verdict.message, *verdict.notes, f"Head {verdict.head}"])))
+    else:
+        print(printable(verdict.message), file=sys.stderr)
+    raise typer.Exit(not verdict.ok)
+
+
+def export(journal: JournalArgument, as_json: JsonFlag = False) -> None:
+    """Write a journal as CSV on standard output, a row a step."""
+    from limen.controller.export import table, write_csv
+    from limen.controller.history import History
+
+    history = History(journal)
+    if as_json:
+        names, rows = table(history)
+        print_json({"columns": names, "rows": [dict(zip(names, row, strict=True)) for row in rows]})
+        return
+    out = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
+    write_csv(history, out)
+    out.detach()

@@ -1,0 +1,39 @@
+"""`limen serve`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limen.cli.connection import InstrumentsOption
+from limen.cli.output import EndpointOption, JsonFlag, print_json
+from limen.controller import access, system
+
+
+def serve(
+    state_dir: Annotated[Path | None, typer.Option(help="Where journals go. Default: your state folder.")] = None,
+    instruments: InstrumentsOption = None,
+    group: Annotated[
+        bool, typer.Option("--group", help="Let this process's group use the socket and read journals.")
+    ] = False,
+    endpoint: EndpointOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the daemon."""
+    from limen.controller.server import daemon
+    from limen.controller.server.instruments import Instruments
+    from limen.controller.server.logs import configure_logs
+    from limen.simulators import make_device
+
+    os.umask(0o007 if group else 0o077)  # the socket's mode follows it
+    configure_logs()
+    folder = (state_dir or access.state_folder() / "runs").resolve()
+
+    def ready(bound: str) -> None:
+        if as_json:
+            print_json({"endpoint": bound, "state_dir": str(folder)})
+
+    system.run_loop(
+        daemon.serve(folder, endpoint or access.own_endpoint(), make_device, Instruments(instruments), ready)
+    )

@@ -1,0 +1,35 @@
+"""Reads the spec that a command names, with any old trials that it should start from."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from limen.controller.errors import InputError
+
+_PANEL = "Start from old data"
+
+SpecArgument = Annotated[Path, typer.Argument(help="A run spec, in TOML or JSON.", show_default=False)]
+DataOption = Annotated[Path | None, typer.Option(help="A table of earlier trials.", rich_help_panel=_PANEL)]
+ColumnOption = Annotated[
+    str | None, typer.Option(help="That table's column, as in `limen fit`.", metavar="COL", rich_help_panel=_PANEL)
+]
+SpellingOption = Annotated[
+    str | None,
+    typer.Option(help="How that table spells it, as in `limen fit`.", metavar="TEXT", rich_help_panel=_PANEL),
+]
+
+
+def load(path: Path, data: Path | None = None, **layout: str | None) -> dict[str, Any]:
+    from limen.controller.spec import parse_spec, read_spec
+
+    raw = read_spec(path)
+    given = {key: value for key, value in layout.items() if value is not None}
+    if data is None:
+        if given:
+            raise InputError(f"--{min(given)} describes a table of old trials. Name the table with --data.")
+        return raw
+    from limen.controller.reanalysis import initial_rows
+
+    spec = parse_spec({key: table for key, table in raw.items() if key != "device"})
+    return raw | {"initial": [*spec.initial, *initial_rows(data, spec, **given)]}

@@ -1,0 +1,98 @@
+"""How a run looks in a terminal."""
+
+from collections.abc import Iterable
+
+from limen.cli.output import console, print_json, printable
+from limen.controller.status import Pending, Status, TrackStatus
+
+_STATE_STYLES = {"running": "green", "waiting": "cyan", "paused": "yellow", "in_doubt": "bold red", "finished": "blue"}
+_LABEL_WIDTH = 11
+
+
+def level(x: float, unit: str = "") -> str:
+    return f"{x:.10g} {unit}".rstrip()
+
+
+def describe_pending(pending: Pending, unit: str = "") -> str:
+    remarks = [pending.track, *(f"{key} = {value}" for key, value in pending.values.items())]
+    remarks.append("catch trial" if pending.catch else "")
+    return ", ".join([f"step {pending.step} at {level(pending.x, unit)}", *filter(None, remarks)])
+
+
+def count(track: TrackStatus) -> str:
+    return f"{track.trials} of {track.planned}" if track.planned else str(track.trials)
+
+
+def unit_of(status: Status, track: str) -> str:
+    return next(each.unit for each in status.tracks if each.name == track)
+
+
+def _track_lines(track: TrackStatus) -> Iterable[tuple[str, str, str]]:
+    found = track.estimate
+    if track.name:
+        yield "", "", ""
+        yield "track", track.name, "bold"
+    yield "trials", count(track), ""
+    yield "threshold", f"{found.describe(track.unit)} at p = {track.p:g}", "bold"
+    yield ("method", found.method, "dim") if found.status == "ok" else ("", found.message, "")
+    for warning in found.warnings:
+        yield "warning", warning, "yellow"
+    for name, value in found.customary.items():
+        yield "compare", f"{name.replace('_', ' ')}: {value:.6g}", "dim"
+    if track.catch_trials:
+        yield "catch", f"{track.catch_responses:g} responses in {track.catch_trials} trials", ""
+
+
+def _lines(status: Status, handle: str) -> Iterable[tuple[str, str, str]]:
+    yield "run", f"{status.run}  {status.title}".rstrip(), "bold"
+    yield "state", status.state.replace("_", " "), _STATE_STYLES[status.state]
+    if status.reason:
+        yield "reason", status.reason, ""
+    if pending := status.pending:
+        yield "pending", describe_pending(pending, unit_of(status, pending.track)), ""
+        if status.state in ("in_doubt", "finished"):
+            yield "next", f"limen resolve {handle} {pending.step} observed --y Y   (or not_delivered, or lost)", "bold"
+    for track in status.tracks:
+        yield from _track_lines(track)
+    if len(status.tracks) > 1:
+        yield "", "", ""
+    yield "journal", status.journal, ""
+    yield "head", status.head, "dim"
+
+
+def show_fields(lines: Iterable[tuple[str, str, str]]) -> None:
+    """Labelled lines. Prose wraps under its label; a path or a hash stays whole, so that it can be copied."""
+    import textwrap
+
+    out = console()
+    for label, text, style in lines:
+        wrapped = textwrap.wrap(
+            printable(text), max(out.width - _LABEL_WIDTH, 20), break_long_words=False, break_on_hyphens=False
+        )
+        out.print(label.ljust(_LABEL_WIDTH if text else 0), style="dim", end="")
+        body = printable(text) if label in ("journal", "next") else f"\n{' ' * _LABEL_WIDTH}".join(wrapped)
+        out.print(body, style=style or None, soft_wrap=True)
+
+
+def show_status(status: Status, as_json: bool, handle: str | None = None) -> None:
+    """`handle` is how a command would name the run."""
+    if as_json:
+        print_json(status)
+    else:
+        show_fields(_lines(status, handle or status.run))
+
+
+def show_runs(runs: list[Status], as_json: bool) -> None:
+    if as_json:
+        print_json({"runs": runs})
+        return
+    if not runs:
+        print("No runs. Start one with `limen start SPEC`.")
+        return
+    width = max(len(status.run) for status in runs)
+    lines = [f"{'run':{width}}  state     trials  threshold"]
+    for status in runs:
+        answer = status.estimate.describe(status.tracks[0].unit) if status.estimate else f"{len(status.tracks)} tracks"
+        summary = answer if status.tracks else status.reason
+        lines.append(f"{status.run:{width}}  {status.state:8}  {status.trials:6}  {summary}")
+    print(printable("\n".join(lines)))

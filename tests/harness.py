@@ -1,0 +1,99 @@
+"""Real processes for tests: the `limen` command and its daemon."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import limen
+
+LIMEN = [sys.executable, "-m", "limen"]
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+
+
+def command(*arguments, stdin="", check=None, **options):
+    """Runs `limen`. With `check`, that is the exit status it must have."""
+    done = subprocess.run([*LIMEN, *map(str, arguments)], input=stdin, capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert check is None or done.returncode == check, done.stdout + done.stderr
+    return done
+
+
+def command_json(*arguments, check=0, **options):
+    return json.loads(command(*arguments, "--json", check=check, **options).stdout)
+
+
+def until(condition, timeout_s=30):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def exported(journal):
+    """What `limen export` writes, as a dict for each row."""
+    from limen.controller.export import write_csv
+    from limen.controller.history import History
+
+    text = io.StringIO()
+    write_csv(History(Path(journal)), text)
+    return list(csv.DictReader(io.StringIO(text.getvalue())))
+
+
+class Daemon:
+    """`limen serve` in its own process. `with Daemon(folder) as daemon: daemon.client.start(spec)`."""
+
+    def __init__(self, folder, *arguments, endpoint=None, env=None, launcher=LIMEN, **options):
+        self.folder = Path(folder)
+        self._sockets = tempfile.TemporaryDirectory()  # pytest's own paths are too long for a socket
+        self.endpoint = endpoint or f"ipc://{self._sockets.name}/control"
+        self.log = Path(self._sockets.name) / "log"
+        self.arguments, self.env, self.launcher, self.options = arguments, env or {}, launcher, options
+        self.process = self.client = None
+
+    def start(self):
+        serve = ["serve", "--state-dir", self.folder, "--endpoint", self.endpoint, "--json", *self.arguments]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self.launcher, *map(str, serve)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=os.environ | self.env,
+                **self.options,
+            )
+        with self.process.stdout as out:
+            ready = json.loads(out.readline() or "{}")
+        assert "endpoint" in ready, self.log.read_text()
+        self.endpoint = ready["endpoint"]
+        self.client = self.client or limen.Client(self.endpoint)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait()
+
+    def settled(self, run):
+        """The run's status once it is no longer running."""
+        return until(lambda: (status := self.client.status(run)).state != "running" and status)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.kill()
+        log = self.log.read_text()
+        self._sockets.cleanup()
+        assert "Traceback" not in log, log
