@@ -1,8 +1,11 @@
 """Decides when a search has nothing more to learn."""
 
+from limen.controller.estimates.limits import Limit
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.estimates.verdict import estimate
 from limen.controller.spec import Stop
+
+LOOKS = 32  # at the width, for each doubling of the trials
 
 
 class Ending:
@@ -11,14 +14,30 @@ class Ending:
     def __init__(self, problem: Problem, stop: Stop) -> None:
         self._problem = problem
         self._stop = stop
+        self._lower, self._upper = Limit(problem, -1), Limit(problem, 1)
+        self._looked, self._narrow = 0, False
 
     def precise(self, trials: Trials) -> bool:
         """Whether the interval is as narrow as `stop.width`."""
-        if self._stop.width is None:
+        width, n = self._stop.width, trials.n
+        if width is None or n % (1 << (n // (2 * LOOKS)).bit_length()):
             return False
-        found = estimate(self._problem, trials)
-        return found.low is not None and found.high is not None and found.high - found.low <= self._stop.width
+        if n != self._looked:
+            found = estimate(self._problem, trials)
+            self._narrow = found.low is not None and found.high is not None and found.high - found.low <= width
+            self._looked = n
+        return self._narrow
 
     def pinned(self, trials: Trials) -> bool:
         """Whether the responses at a limit show that the threshold lies beyond it."""
-        return False
+        if not trials.n:
+            return False
+        x = trials.row(trials.n - 1)[0]
+        limit = self._upper if x >= self._upper.edge else self._lower
+        if limit.way * x < limit.edge:
+            return False
+        limit.catch_up(trials)
+        allowed = self._stop.misses_at_limit
+        if allowed is None:
+            return limit.passed()
+        return limit.streak >= allowed or (limit.count >= allowed and limit.passed())

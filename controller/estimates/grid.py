@@ -1,0 +1,128 @@
+"""The posterior of a curve's root and spread, on a grid that follows it.
+
+Levels here are "offsets": spreads from the guess. The grid is dense where the mass is, and its outer nodes always
+reach back over the prior, so a root that one wrong response had ruled out can return.
+"""
+
+import math
+from typing import Annotated, NamedTuple, Protocol
+
+import numpy as np
+from msgspec import Meta
+
+from limen.controller.estimates.problem import Array
+from limen.controller.spec import Table
+
+ROOTS, SPREADS = 44, 18
+FINEST = 1e-10  # of an offset, or of a spread; rounding blurs anything smaller
+FARTHEST = 1e15
+MAX_PASSES = 24
+
+_ACROSS, _DOWN = np.linspace(-1, 1, ROOTS), np.linspace(-1, 1, SPREADS)
+_ACROSS_TAILS, _DOWN_TAILS = _ACROSS**7, _DOWN**7
+_ACROSS_STRETCH, _DOWN_STRETCH = 7 * _ACROSS**6, 7 * _DOWN**6
+_CORE = 3.0
+_MARKS = np.array([0.16, 0.5, 0.84])
+
+Scale = Annotated[float, Meta(ge=0.01, le=100)]
+
+
+class Prior(Table, frozen=True, kw_only=True):
+    """Student's t for both, so that a guess or a spread that is far wrong is soon given up."""
+
+    guess_doubt: Scale = 2.0  # the scale of the root's distance from the guess, in spreads
+    spread_doubt: Scale = 1.1  # the scale of ln(true spread / spread)
+
+    def log_spreads(self, errors: Array) -> Array:
+        """The log density of ln(true spread / spread), with 5 degrees of freedom."""
+        return -3 * np.log1p((errors / self.spread_doubt) ** 2 / 5)
+
+    def log_roots(self, roots: Array, spreads: Array) -> Array:
+        """With 2 degrees of freedom. A wide curve may lie farther off."""
+        squared = (self.guess_doubt**2 + 0.5 * spreads**2)[:, None]
+        return np.log(squared) - 1.5 * np.log(squared + 0.5 * roots**2)
+
+
+class Likelihood(Protocol):
+    usual: float  # ln of the spread that the spec leads one to expect
+    reach: float  # the farthest offset given
+
+    def __call__(self, roots: Array, spreads: Array) -> Array:
+        """The log-likelihood, with a row for each spread."""
+
+
+class Window(NamedTuple):
+    """Where the mass is thought to lie."""
+
+    root: float
+    root_sd: float
+    log_spread: float
+    log_spread_sd: float
+
+    def serves(self, found: "Window") -> bool:
+        """Whether a grid laid on this window is still fit for the mass `found` on it."""
+        return (
+            abs(found.root - self.root) < 1.7 * self.root_sd
+            and 0.4 < found.root_sd / self.root_sd < 3
+            and abs(found.log_spread - self.log_spread) < 1.3 * self.log_spread_sd
+            and 0.55 < found.log_spread_sd / self.log_spread_sd < 1.6
+        )
+
+
+def quantiles(nodes: Array, mass: Array, shares: Array) -> list[float]:
+    totals = mass.cumsum()
+    return np.interp(shares * totals[-1], totals - mass / 2, nodes).tolist()  # type: ignore[no-any-return]
+
+
+class Posterior:
+    """`mass` sums to 1, with a row for each of `spreads` and a column for each of `roots`."""
+
+    def __init__(self, window: Window, likelihood: Likelihood, prior: Prior) -> None:
+        self.window, self.usual = window, likelihood.usual
+        reach = 30 * max(likelihood.reach, prior.guess_doubt)
+        outer = max(math.asinh(reach / window.root_sd) - _CORE, 1.0)
+        bent = _CORE * _ACROSS + outer * _ACROSS_TAILS
+        self.roots = window.root + window.root_sd * np.sinh(bent)
+        widths = np.cosh(bent) * (_CORE + outer * _ACROSS_STRETCH) * (2 * window.root_sd / (ROOTS - 1))
+        self.log_spreads = window.log_spread + window.log_spread_sd * (_CORE * _DOWN + 1.5 * _DOWN_TAILS)
+        heights = (_CORE + 1.5 * _DOWN_STRETCH) * (0.76 * window.log_spread_sd / prior.spread_doubt / (SPREADS - 1))
+        self.spreads = np.exp(self.log_spreads)
+
+        log = likelihood(self.roots, self.spreads) + prior.log_roots(self.roots, self.spreads) + np.log(widths / 8**0.5)
+        log += (prior.log_spreads(self.log_spreads - likelihood.usual) + np.log(heights))[:, None]
+        self.log_evidence = 0.0  # of the trials, given that the curve rises
+        self.mass = np.ones_like(log)
+        self.update(log)
+
+    def update(self, log_likelihood: Array) -> None:
+        top = float(log_likelihood.max())
+        mass = self.mass * np.exp(np.maximum(log_likelihood - top, -200))
+        total = float(mass.sum())
+        self.mass = np.maximum(mass / total, 1e-100)
+        self.log_evidence += top + math.log(total)
+        self.found = self._summary()
+
+    def _summary(self) -> Window:
+        low, root, high = quantiles(self.roots, self.mass.sum(axis=0), _MARKS)
+        least, log_spread, most = quantiles(self.log_spreads, self.mass.sum(axis=1), _MARKS)
+        root = min(max(root, -FARTHEST), FARTHEST)
+        finest = FINEST * (1 + abs(root))
+        log_spread = min(max(log_spread, math.log(finest)), math.log(FARTHEST))
+        return Window(root, min(max((high - low) / 2, finest), FARTHEST), log_spread, min((most - least) / 2, 2.0))
+
+    def weighted(self, power: float) -> Array:
+        """The mass when errors count as (error / spread)^power. No spread counts as finer than the root is known."""
+        weights = (self.spreads**2 + self.found.root_sd**2) ** (-power / 2)
+        mass = self.mass * weights[:, None]
+        return mass / mass.sum()  # type: ignore[no-any-return]
+
+
+def settled(window: Window, likelihood: Likelihood, prior: Prior) -> Posterior:
+    """Lays the grid again until it fits the mass."""
+    for _ in range(MAX_PASSES):
+        posterior = Posterior(window, likelihood, prior)
+        if window.serves(posterior.found):
+            break
+        moved = abs(posterior.found.log_spread - window.log_spread)  # mass on the last row may lie far beyond it
+        window = posterior.found._replace(log_spread_sd=max(posterior.found.log_spread_sd, moved / 3))
+    return posterior
