@@ -73,3 +73,18 @@ def test_a_grid_does_not_strand_a_run(name, grid, spread):
     """With too steep a curve, the unrounded root would take thousands of trials to reach the next level."""
     x, _ = plain.drive(plain.search({"name": name}, spread=spread, **grid), plain.logistic(4, 5.4, 3), 300)
     assert set(x[-100:]) <= {5, 6}
+
+
+@pytest.mark.parametrize("direction", ["rising", "falling"])
+def test_levels_passed_over_are_the_same_after_a_resume(direction):
+    def start():
+        return plain.search({"name": "robbins-monro"}, target={"direction": direction}, spread=0.02, resolution=0.25)
+
+    run = start()
+    x, y = plain.drive(run, plain.logistic(8, 3.1, 2 if direction == "rising" else -2), 600)
+    assert abs(np.median(x[-50:]) - 3.1) < 0.5
+    for n in range(20, 600, 20):
+        resumed = start()
+        for level, response in zip(x[:n], y[:n], strict=True):
+            resumed.tell(response, x=level)
+        assert resumed.ask() == x[n]
