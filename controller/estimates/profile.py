@@ -11,6 +11,7 @@ from limen.controller.estimates.problem import Trials
 FARTHEST = 1e6  # ranges of the data; a limit beyond this is no limit
 MAX_STEPS = 80
 TOLERANCE = 1e-7  # on the root of the deviance
+_BLOCK = 200_000  # likelihood terms in memory at once
 _STEEPNESSES = np.geomspace(0.1, 1e4, 31)  # in eta over the distance to the farthest trial
 
 
@@ -46,7 +47,10 @@ class Profile:
         reach = float(np.abs(u).max())
         slopes = [min(self._top.line.slope, 3 / reach)] if is_concave(model) else _STEEPNESSES / reach
         slopes = np.array([0.0, self._top.line.slope, *slopes])
-        heights = model.log_likelihood(self._eta + np.outer(slopes, u), trials.y, trials.size).sum(axis=1)
+        blocks = np.array_split(slopes, 1 + len(slopes) * trials.n // _BLOCK)
+        heights = np.concatenate(
+            [model.log_likelihood(self._eta + np.outer(part, u), trials.y, trials.size).sum(axis=1) for part in blocks]
+        )
         found = fit_line(model, trials, Line(t, self._eta, float(slopes[heights.argmax()])), pinned=True)
         return found if found.line.slope > 0 else Fit(Line(t, self._eta, 0.0), float(heights[0]), True)
 

@@ -9,6 +9,7 @@ from limen.controller.reanalysis.sheets import Sheet
 from limen.controller.spec import suggest
 
 MAX_TITLE_ROWS = 1000
+MISSING = ("-", "?", "na", "n/a", "nan", "null", "none", "#n/a")
 
 
 class Columns(Struct, frozen=True):
@@ -24,11 +25,10 @@ class Columns(Struct, frozen=True):
 
 def find_columns(sheets: list[Sheet], layout: Layout) -> Columns:
     """In the one sheet that has them."""
-    wanted = {"x": layout.x, "y": layout.y, "n": layout.n, "group": layout.group}
     found, errors = [], []
     for sheet in sorted((sheet for sheet in sheets if sheet.rows), key=lambda sheet: -len(sheet.rows)):
         try:
-            found.append(_located(sheet, {option: column for option, column in wanted.items() if column is not None}))
+            found.append(_located(sheet, layout))
         except TableError as error:
             errors.append(error)
     if len(found) > 1:
@@ -48,7 +48,8 @@ def _position(column: Column) -> int | None:
     return int(column) - 1
 
 
-def _located(sheet: Sheet, wanted: dict[str, Column]) -> Columns:
+def _located(sheet: Sheet, layout: Layout) -> Columns:
+    wanted = {key: getattr(layout, key) for key in ("x", "y", "n", "group") if getattr(layout, key) is not None}
     rows = [cells for _, cells in sheet.rows[:MAX_TITLE_ROWS]]
     indices = {option: index for option, column in wanted.items() if (index := _position(column)) is not None}
     names = {option: str(column) for option, column in wanted.items() if option not in indices}
@@ -56,30 +57,28 @@ def _located(sheet: Sheet, wanted: dict[str, Column]) -> Columns:
         keys = set(map(folded, names.values()))
         top = max(range(len(rows)), key=lambda row: (len(keys & set(map(folded, rows[row]))), -row))
         if not keys & set(map(folded, rows[top])):
-            top = max(_first_trial(rows, list(range(max(map(len, rows))))) - 1, 0)
+            top = max(range(len(rows)), key=lambda row: (len(rows[row]) - rows[row].count(""), -row))
         indices |= {option: _index(rows[top], name, option) for option, name in names.items()}
     else:
         if (last := max(indices.values())) >= (width := max(map(len, rows))):
             raise TableError(f"There is no column {last + 1}: the table has {width}.")
-        top = _first_trial(rows, [index for option, index in indices.items() if option != "group"]) - 1
+        top = _header_row(rows, [index for option, index in indices.items() if option != "group"], layout)
     if indices["x"] == indices["y"] or indices.get("n") in (indices["x"], indices["y"]):
         raise TableError("--x, --y and --n must be different columns.")
-    return Columns(sheet, top + 1, rows[top] if top >= 0 else [], indices)
+    header = rows[top] if top >= 0 and len(rows[top]) > max(indices.values()) else []  # or else it is a title
+    return Columns(sheet, top + 1, header, indices)
 
 
-def _first_trial(rows: list[list[str]], indices: list[int]) -> int:
-    """The first row with a number in these columns, passing over any title that lies above a header."""
-    numeric = [any(is_number(row[index]) for index in indices if index < len(row)) for row in rows]
-    full = [all(index < len(row) and row[index] for index in indices) for row in rows]
-    complete = next((row for row in range(len(rows)) if full[row] and _leads_with_number(rows[row], indices)), None)
-    if complete is None:
-        return numeric.index(True) if any(numeric) else 0
-    header = next((row for row in reversed(range(complete)) if full[row] and not numeric[row]), None)
-    return numeric.index(True) if header is None else header + 1
-
-
-def _leads_with_number(row: list[str], indices: list[int]) -> bool:
-    return is_number(row[indices[0]])
+def _header_row(rows: list[list[str]], indices: list[int], layout: Layout) -> int:
+    """The row above the first trial, or −1. A damaged first trial must not pass for a header or a title."""
+    words = {"yes", "no", "true", "false", *MISSING, *(folded(word) for word in (layout.yes, layout.no) if word)}
+    picked = [[folded(row[index]) if index < len(row) else "" for index in indices] for row in rows]
+    filled = [any(is_number(cell) or cell in words for cell in cells) for cells in picked]
+    whole = next((row for row, cells in enumerate(picked) if all(cells) and is_number(cells[0])), len(rows))
+    headers = [row for row in range(whole) if all(picked[row]) and not filled[row]]
+    if headers and whole < len(rows):
+        return headers[-1]
+    return filled.index(True) - 1 if any(filled) else 0
 
 
 def _index(header: list[str], name: str, option: str) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy import special
 
+from limen.controller.errors import InputError
 from limen.controller.estimates.models import LINKS, Binomial, Model, Normal, Poisson
 from limen.controller.estimates.problem import Trials
 from limen.controller.estimates.profile import Profile, pooled
@@ -25,6 +26,8 @@ NEGLIGIBLE = 1e-7  # in a log-likelihood
 
 def fit_curve(rows: list[Row], question: Question) -> CurveFit:
     x, y, size = np.array(rows, dtype=float).reshape(-1, 3).T
+    if question.scale == "log" and (x <= 0).any():
+        raise InputError(f"A log scale has no level {x.min():g}. Use a linear scale.")
     trials = Trials.of(np.log10(x) if question.scale == "log" else x, y, size)
     if trials.n < 2 or not np.ptp(trials.x) or (question.response == "continuous" and trials.n < 3):
         return _refusal(trials, question, "too_few_trials", "A curve needs more trials, at two levels or more.")

@@ -42,8 +42,12 @@ def read_sheets(path: Path, layout: Layout) -> list[Sheet]:
 
 
 def sheet_of(rows: list[list[object]], name: str = "") -> Sheet:
-    numbered = ((number, [str(cell).strip() for cell in row]) for number, row in enumerate(rows, 1))
+    numbered = ((number, list(map(_text, row))) for number, row in enumerate(rows, 1))
     return Sheet([(number, cells) for number, cells in numbered if any(cells)], name=name)
+
+
+def _text(cell: object) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
 def _delimiter(text: str) -> str:
@@ -80,7 +84,7 @@ def _workbook(data: bytes, wanted: str | None) -> list[Sheet]:
         if wanted is not None and wanted not in book.sheet_names:
             raise TableError(f"No sheet is named {wanted!r}. {suggest(wanted, book.sheet_names)}")
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = [book.get_sheet_by_name(name) for name in ([wanted] if wanted else visible)]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in ([wanted] if wanted else visible)]
     except CalamineError as error:
         raise TableError(f"The workbook can't be read: {error}. Save it again, as xlsx or CSV.") from None
     if sum((sheet.total_height + 1) * (sheet.total_width + 1) for sheet in sheets) > MAX_CELLS:

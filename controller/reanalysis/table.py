@@ -2,6 +2,7 @@
 
 import functools
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from limen.controller.reanalysis.cells import Cells, decimal_mark
 from limen.controller.reanalysis.columns import Columns, find_columns
 from limen.controller.reanalysis.options import Layout, Response
 from limen.controller.reanalysis.sheets import read_sheets, sheet_of
-from limen.controller.spec import Spec, convert
 
 MAX_GROUPS = 10_000
 SHOWN_FAULTS = 10
@@ -86,13 +86,34 @@ def _columns(source: TableSource, layout: Layout) -> Columns:
     return find_columns([sheet_of(rows)], layout)
 
 
+def _not_a_trial(header: list[str], cells: list[str]) -> str:
+    """Why a row of limen's own export stays out of a fit, if it does."""
+    if header[:4] != EXPORT_HEADER:
+        return ""
+    row = dict(zip(header, cells, strict=False))
+    if row.get("outcome") != "observed":
+        return "its outcome is not 'observed'"
+    return "a catch trial" if row.get("catch") == "1" and not row.get("advised") else ""
+
+
+def _unreadable(faults: list[str], *, others: bool) -> TableError:
+    if not others:
+        return TableError(f"No row can be read, starting with {faults[0]}.")
+    more = [f"and {len(faults) - SHOWN_FAULTS} more"] if len(faults) > SHOWN_FAULTS else []
+    listed = "\n  ".join(["Some rows can't be read:", *faults[:SHOWN_FAULTS], *more])
+    return TableError(f"{listed}\nMend them, or leave them out with `limen fit --skip-bad-rows`.")
+
+
 def read_table(source: TableSource, layout: Layout, response: Response, *, log: bool) -> Observations:
     columns = _columns(source, layout)
+    if columns.header[:4] == EXPORT_HEADER:
+        implied = {"group": "track"} | ({"n": "exposure"} if response == "count" else {})
+        for option in [option for option, name in implied.items() if name in columns.header]:
+            columns.indices.setdefault(option, columns.header.index(implied[option]))
     reader, found, faults = _RowReader(columns, layout, response, log), Observations(), []
-    exported = columns.header[:4] == EXPORT_HEADER
     for number, cells in columns.sheet.rows[columns.start :]:
-        if exported and cells[3:4] != ["observed"]:
-            found.left_out.append(f"row {number}: its outcome is not 'observed'")
+        if reason := _not_a_trial(columns.header, cells):
+            found.left_out.append(f"row {number}: {reason}")
             continue
         try:
             row = reader.read(cells)
@@ -100,24 +121,13 @@ def read_table(source: TableSource, layout: Layout, response: Response, *, log: 
             faults.append(f"row {number}: {fault}")
             continue
         found.rows.append(row)
-        if layout.group is not None:
-            found.groups.setdefault(reader.cell(cells, "group"), []).append(row)
-    if faults and not found.rows:
-        raise TableError(f"No row can be read, starting with {faults[0]}.")
-    if faults and not layout.skip_bad_rows:
-        more = [f"and {len(faults) - SHOWN_FAULTS} more"] if len(faults) > SHOWN_FAULTS else []
-        listed = "\n  ".join(["Some rows can't be read:", *faults[:SHOWN_FAULTS], *more])
-        raise TableError(f"{listed}\nMend them, or leave them out with --skip-bad-rows.")
+        if "group" in columns.indices:
+            found.groups.setdefault(unicodedata.normalize("NFC", reader.cell(cells, "group")), []).append(row)
+    if faults and not (layout.skip_bad_rows and found.rows):
+        raise _unreadable(faults, others=bool(found.rows))
     if not found.rows:
         raise TableError("The table has a header but no trials. Check that it is the right file.")
     if len(found.groups) > MAX_GROUPS:
         raise TableError(f"{columns.title('group').capitalize()} makes over {MAX_GROUPS:,} groups. Check --group.")
     found.left_out.extend(faults)
     return found
-
-
-def initial_rows(source: TableSource, spec: Spec, **layout: Any) -> list[list[float]]:
-    """A table's trials as `initial` rows for this spec. The keywords are those of `Layout`; a bad row is refused."""
-    chosen = convert(layout | {"skip_bad_rows": False}, Layout, error=TableError)
-    found = read_table(source, chosen, spec.target.response, log=spec.stimulus.scale == "log")
-    return [list(row) for row in found.rows]

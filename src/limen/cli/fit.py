@@ -61,6 +61,17 @@ def _numbers(found: "Threshold") -> list[str]:
     return ["-" if value is None else f"{value:.6g}" for value in (found.value, found.low, found.high)]
 
 
+def _notes(estimates: list["Threshold"]) -> list[str]:
+    """Each once, and marked with its p unless it holds for all."""
+    notes = []
+    for each in estimates:
+        for note in filter(None, [each.message, *each.warnings]):
+            shared = all(note in (other.message, *other.warnings) for other in estimates)
+            notes.append(note if shared else f"p = {each.p:g}: {note}")
+        notes += [f"The best fit, with no limits, has p = {each.p:g} at {x:.6g}." for x in each.customary.values()]
+    return list(dict.fromkeys(notes))
+
+
 def _show(analysis: "Analysis") -> None:
     from rich.table import Table
 
@@ -69,19 +80,12 @@ def _show(analysis: "Analysis") -> None:
     table = Table(*["group"] * grouped, "model", "trials", "p", "threshold", box=None, pad_edge=False)
     for heading in (f"{share} low", f"{share} high", "status"):
         table.add_column(heading)
-    notes: dict[str, None] = {}
+    notes = []
     for found in analysis.fits:
-        name = "(all)" if found.group is None else _printable(found.group)
+        name = ["(all)" if found.group is None else _printable(found.group)] * grouped
         for each in found.estimates:
-            lead = [*[name] * grouped, found.options.model, str(found.trials), f"{each.p:g}"]
-            table.add_row(*lead, *_numbers(each), each.status)
-            for note in filter(None, [each.message, *each.warnings]):
-                shared = all(note in (other.message, *other.warnings) for other in found.estimates)
-                notes[": ".join([*[name] * grouped, *[f"p = {each.p:g}"] * (not shared), note])] = None
-            for value in each.customary.values():
-                notes[
-                    ": ".join([*[name] * grouped, f"The best fit, with no limits, has p = {each.p:g} at {value:.6g}."])
-                ] = None
+            table.add_row(*name, found.options.model, str(found.trials), f"{each.p:g}", *_numbers(each), each.status)
+        notes += [": ".join([*name, note]) for note in _notes(found.estimates)]
     console().print(table)
     sides = "Limits are two-sided" if options.bound == "both" else f"The {options.bound} limit is one-sided"
     left_out = [f"Left out, {line}" for line in analysis.left_out[:SHOWN_LEFT_OUT]]

@@ -1,0 +1,35 @@
+"""The trials in a journal, track by track."""
+
+from pathlib import Path
+from typing import Any
+
+from limen.controller.errors import InputError
+from limen.controller.history import read_history
+from limen.controller.reanalysis.table import Observations
+from limen.controller.spec import Spec, track_specs
+
+MODELS = {"binary": ("logit", "probit", "cloglog"), "count": ("poisson",), "continuous": ("linear",)}
+
+
+def read_journal(path: Path) -> tuple[dict[str, Spec], Observations]:
+    """Each track's spec, and its initial data and trials with their corrections."""
+    history = read_history(path)
+    specs, found = track_specs(history.state.spec), Observations()
+    for name, spec in specs.items():
+        found.groups[name] = [(x, y, size[0] if size else spec.target.size) for x, y, *size in spec.initial]
+    for row in history.rows:
+        if row.fitted and row.y is not None:
+            found.groups[row.track].append((row.x, row.y, row.exposure or specs[row.track].target.size))
+        else:
+            found.left_out.append(f"step {row.step}: {'a catch trial' if row.advised is None else row.outcome}")
+    found.rows.extend(row for rows in found.groups.values() for row in rows)
+    return specs, found
+
+
+def defaults(spec: Spec, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with the spec's target and scale for those left out."""
+    target, models = spec.target, MODELS[spec.target.response]
+    if options.get("model", models[0]) not in models:
+        raise InputError(f"The run's responses are {target.response}, so --model is {' or '.join(models)}.")
+    stated = {key: getattr(target, key) for key in ("p", "direction", "guess_rate", "lapse_rate")}
+    return stated | {"model": models[0], "scale": spec.stimulus.scale} | options

@@ -1,0 +1,81 @@
+"""`limen plan`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from limen.cli.output import JsonFlag, console, print_json, progress
+
+if TYPE_CHECKING:
+    from limen.simulators.planning.summary import Forecast, Needed
+
+
+def plan(
+    spec: Annotated[Path, typer.Argument(help="A run spec. Its simulation table may state the true curve.")],
+    runs: Annotated[int, typer.Option(help="Simulated runs for each rule.")] = 1000,
+    trials: Annotated[int | None, typer.Option(help="In each run, in place of stop.trials.")] = None,
+    width: Annotated[float | None, typer.Option(help="Count the trials to a 95% interval this narrow.")] = None,
+    compare: Annotated[list[str] | None, typer.Option(help="Other rules, with commas.", metavar="RULES")] = None,
+    plot: Annotated[Path | None, typer.Option("--plot", "-o", help="Draw it in a PNG, SVG or PDF file.")] = None,
+    seed: Annotated[int | None, typer.Option(help="In place of simulation.seed.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes. Default: every core, if that helps.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Forecast a spec's accuracy by simulation. No instrument is touched."""
+    from limen.simulators import planning
+    from limen.simulators.planning.plot import check_plot_path, draw
+
+    if plot:
+        check_plot_path(plot)
+    rules = [name for names in compare or [] for name in names.replace(",", " ").split()]
+    with progress("Simulating", 1) as report:
+        found = planning.plan(
+            spec, runs=runs, trials=trials, width=width, compare=rules, seed=seed, workers=workers, progress=report
+        )
+    if plot:
+        draw(found, plot)
+    if as_json:
+        print_json(found)
+        return
+    for track in dict.fromkeys(forecast.track for forecast in found.forecasts):
+        forecasts = [forecast for forecast in found.forecasts if forecast.track == track]
+        lead = f"Track {track!r}: " if track else ""
+        console().print(f"{lead}{found.runs:,} runs (seed {found.seed}) against {forecasts[0].truth}.\n")
+        _show(forecasts)
+
+
+def _number(value: float | None, style: str = ".3g") -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _need(needed: "Needed") -> str:
+    if needed.trials is None:
+        return f"{needed.share:.0%} is not reached, since too many runs have no answer"
+    return (
+        f"{needed.share:.0%} of runs by {needed.trials} trials"
+        + " (roughly: raise --trials to check)" * needed.extrapolated
+    )
+
+
+def _show(forecasts: list["Forecast"]) -> None:
+    from rich.table import Column, Table
+
+    headings = ("trials", "rmse", "bias", "width", "coverage", "no answer", "highest")
+    table = Table("rule", *(Column(heading, justify="right") for heading in headings), box=None, pad_edge=False)
+    notes = ["On a log scale, rmse and bias are in log10 units."] * (forecasts[0].error_unit == "log10")
+    for forecast in forecasts:
+        for point in forecast.points:
+            errors = _number(point.rmse), _number(point.bias, "+.2g"), _number(point.median_width)
+            shares = _number(point.coverage, ".1%"), _number(point.no_answer, ".1%")
+            name = forecast.rule if point is forecast.points[0] else ""
+            table.add_row(name, str(point.trials), *errors, *shares, _number(point.highest, ".4g"))
+        for name, own in forecast.customary.items():
+            notes.append(
+                f"{forecast.rule}: its customary {name} has rmse {_number(own.rmse)}, "
+                f"and is missing in {own.no_answer:.1%} of runs."
+            )
+        if needed := forecast.needed:
+            notes.append(f"{forecast.rule}: width {needed[0].width:g} in {'; '.join(map(_need, needed))}.")
+    console().print(table)
+    console().print("", *notes, sep="\n", soft_wrap=True)

@@ -1,0 +1,57 @@
+from datetime import UTC, datetime
+
+import pytest
+from switch.published import NEYER
+
+import limen
+from limen.controller import events
+from limen.controller.export import write_csv
+from limen.controller.history import read_history
+from limen.controller.journal import Journal
+from limen.controller.machine.header import header
+from limen.controller.reanalysis import initial_rows
+from limen.controller.spec import parse_spec
+
+SPEC = {
+    "target": {"p": 0.9},
+    "stimulus": {"min": 0.1, "max": 10, "scale": "log"},
+    "rule": {"name": "bruceton"},
+    "schedule": {"catch_rate": 0.1, "catch_level": 0.1},
+}
+
+
+def journalled(path, spec, trials, later=()):
+    """Each trial is x, y, its track, and whether it is a catch trial."""
+    journal, records = Journal(path, create=True), [header("run", parse_spec(spec), "")]
+    for step, (x, y, track, catch) in enumerate(trials, 1):
+        records += [events.Intent(step, x, None if catch else x, track), events.Observed(step, x, y)]
+    for event in [*records, *later]:
+        journal.add(event, datetime.now(UTC))
+    journal.flush()
+    journal.close()
+    return path
+
+
+def test_a_journal_and_its_export_are_fitted_without_void_and_catch_trials(tmp_path):
+    trials = [(9, 0, "", False), (0.1, 1, "", True), (8, 1, "", False), *((x, y, "", False) for x, y in NEYER[1:])]
+    corrections = [events.Voided(1, "the fixture broke"), events.Amended(3, *NEYER[0], "a slip", "B")]
+    path = journalled(tmp_path / "run.jsonl", SPEC, trials, corrections)
+    expected = limen.fit(dict(zip("xy", zip(*NEYER, strict=True), strict=True)), p=0.9, scale="log").estimate
+    found = limen.fit(path)
+    assert found.estimate == expected
+    assert found.left_out == ["step 1: void", "step 2: a catch trial"]
+    assert initial_rows(path, parse_spec(SPEC)) == [[x, y, 1] for x, y in NEYER]
+    with (tmp_path / "run.csv").open("w", newline="") as file:
+        write_csv(read_history(path), file)
+    assert limen.fit(tmp_path / "run.csv", p=0.9, scale="log").estimate.value == expected.value
+    for options in ({"model": "poisson"}, {"group": "lot"}):
+        with pytest.raises(limen.LimenError, match=f"--{next(iter(options))}"):
+            limen.fit(path, **options)
+
+
+def test_each_track_is_fitted_for_its_own_target(tmp_path):
+    tracks = [{"name": "a"}, {"name": "b", "target": {"p": 0.1, "direction": "falling"}}, {"name": "unstarted"}]
+    trials = [trial for x, y in NEYER for trial in ((x, y, "a", False), (x, 1 - y, "b", False))]
+    a, b, unstarted = limen.fit(journalled(tmp_path / "run.jsonl", SPEC | {"tracks": tracks}, trials)).fits
+    assert (a.group, b.group, unstarted.estimates[0].status) == ("a", "b", "too_few_trials")
+    assert b.estimates[0].value == pytest.approx(a.estimates[0].value)
