@@ -1,6 +1,7 @@
 """A stimulator and perhaps a sensor as one device, and the meaning of their readings."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, Protocol
 
@@ -20,6 +21,7 @@ class Instrument(Protocol):
 
     boot: str | None
     prepares: bool
+    keeps_final_level: bool
 
     @property
     def claims(self) -> frozenset[str]: ...
@@ -51,6 +53,7 @@ class Bench:
         self._needed = {Condition(text).name for text in table.conditions()} | (set() if self._response else {"y"})
         self._prepared: Readings = {}
         self.prepares = any(instrument.prepares for instrument in self._all)
+        self.keeps_final_level = any(instrument.keeps_final_level for instrument in self._all)
 
     @property
     def claims(self) -> frozenset[str]:
@@ -63,7 +66,13 @@ class Bench:
     async def open(self, *, set_up: bool = True) -> None:
         if set_up and self._sensor:
             await self._sensor.open(set_up=True)  # first, so that a dead sensor leaves the stimulator untouched
-        await self._stimulator.open(set_up=set_up)
+        try:
+            await self._stimulator.open(set_up=set_up)
+        except BaseException:
+            if self._sensor:
+                with contextlib.suppress(DeviceError):
+                    await self._sensor.make_safe({})
+            raise
 
     async def prepare(self, order: Order) -> None:
         self._prepared = {}

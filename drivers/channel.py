@@ -15,7 +15,6 @@ from limen.drivers.ports.base import Port
 
 QUIET_S = 0.05  # a line that has been silent for this long is taken to have finished
 INSTANT_S = 0.002  # no real serial line answers faster
-LATE_S = 2.0
 
 
 class Channel:
@@ -43,7 +42,7 @@ class Channel:
         except NotDeliveredError:
             raise
         except BaseException:
-            self.owe(exchange, asked_at)
+            self._overdue.add(exchange, asked_at)
             raise
         if exchange.alone:
             # A doubled reply takes no longer to arrive than the first did.
@@ -51,13 +50,6 @@ class Channel:
             pause_s = QUIET_S if self.wary else min(latency_s, QUIET_S)
             self._quiet_at = self._now() + pause_s if pause_s > INSTANT_S else 0.0
         return self._readings(message, known)
-
-    def owe(self, exchange: Compiled, asked_at: float) -> None:
-        if exchange.anonymous and exchange.reply:
-            late_s = self._dialect.table.late_s
-            self._overdue.add(
-                exchange.reply, asked_at, min(2 * exchange.timeout_s, LATE_S) if late_s is None else late_s
-            )
 
     async def ask(self, exchange: Compiled, known: Mapping[str, Value], timeout_s: float) -> Message | None:
         """Sends at once, and takes the first reply that fits."""

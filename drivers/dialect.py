@@ -10,6 +10,7 @@ from limen.controller.spec.templates import Condition
 from limen.drivers.framing import framing
 from limen.drivers.messages import Command, Pattern
 
+LATE_S = 2.0
 IDENTIFIERS = frozenset({"step", "token", "run"})  # a reply that has another of these belongs to another command
 
 
@@ -48,6 +49,7 @@ class Compiled:
         self.reply = dialect.pattern(source.expect) if source.expect else None
         self.patterns = [*dialect.alarms, *filter(None, [self.reply])]
         self.timeout_s = source.timeout_s or table.timeout_s
+        self.late_s = min(2 * self.timeout_s, LATE_S) if table.late_s is None else table.late_s
         self.requirements = [Condition(text) for text in source.require]
         self.until = Condition(source.until) if source.until else None
         read = {field.name for field in self.reply.fields} if self.reply else set()

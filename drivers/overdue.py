@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
+from limen.drivers.dialect import Compiled
 from limen.drivers.messages import Pattern
 
 LEAST_WATCH_S = 1.0
@@ -35,8 +36,9 @@ class Overdue:
     def __bool__(self) -> bool:
         return bool(self._debts)
 
-    def add(self, pattern: Pattern, asked_at: float, late_s: float) -> None:
-        self._debts.append(_Debt(pattern, asked_at, time.monotonic() + late_s))
+    def add(self, exchange: Compiled, asked_at: float) -> None:
+        if exchange.anonymous and exchange.reply:
+            self._debts.append(_Debt(exchange.reply, asked_at, time.monotonic() + exchange.late_s))
 
     @property
     def wait_s(self) -> float:

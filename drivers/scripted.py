@@ -1,6 +1,7 @@
 """Runs a spec's scripts on a serial port or a VISA resource."""
 
 import asyncio
+import contextlib
 import functools
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -65,7 +66,7 @@ class ScriptedInstrument:
         self._keeper: asyncio.Task[None] | None = None
         self._used = self._wary = False
         self.boot: str | None = None
-        self.prepares = bool(self._before)
+        self.prepares, self.keeps_final_level = bool(self._before), bool(self._final)
 
     def _check_commands(self, spec: Spec) -> None:
         """Spells every command at each track's limits, so that a misfit is found before the first stimulus."""
@@ -99,21 +100,31 @@ class ScriptedInstrument:
 
     async def open(self, *, set_up: bool) -> None:
         await self.close()
+        if not (set_up or self._used):  # after a crash, the instrument may still be working on a trial
+            for exchange in [each for each in self._after if each.reply][-1:]:
+                self._overdue.add(exchange, time.monotonic())
+        self._used = True
+        if not (set_up or self._safe or self._final):
+            return
         self._turn = asyncio.Lock()
         self._open = channel = Channel(await self._connect(), self._dialect, self._overdue, wary=self._wary)
-        if not (set_up or self._used):  # after a crash, the instrument may still be working on a trial
-            for exchange in self._after[-1:]:
-                channel.owe(exchange, time.monotonic())
-        self._used = True
         if not (self._hello and set_up):
             await channel.await_boot(self._table.boot_s)
         if set_up:
-            await channel.await_overdue()
-            for hello in self._hello:
-                await self._greet(channel, hello)
+            await self._set_up(channel)
+
+    async def _set_up(self, channel: Channel) -> None:
+        await channel.await_overdue()
+        for hello in self._hello:
+            await self._greet(channel, hello)
+        try:
             await self._run(self._setup, {})
-            for exchange in self._keep_alive:
-                self._keeper = asyncio.create_task(self._keep(channel, exchange))
+        except BaseException:  # half a set-up may have armed it
+            with contextlib.suppress(DeviceError):
+                await self.make_safe({})
+            raise
+        for exchange in self._keep_alive:
+            self._keeper = asyncio.create_task(self._keep(channel, exchange))
 
     async def _greet(self, channel: Channel, hello: Compiled) -> None:
         """Opening a port may reboot a board, so the greeting is repeated until it is answered."""

@@ -91,6 +91,7 @@ class ZmqInstrument:
             raise SpecError("device: the tracks' values would never reach the instrument. Set send_track = true.")
         self._table, self._trace = table, trace
         self._link: _Link | None = None
+        self.keeps_final_level = table.send_safe
         self.boot: str | None = None
         self._boot_as_sent: object = None
 

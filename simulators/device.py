@@ -21,7 +21,7 @@ class SimulatedDevice:
     """A response depends on the seed and the step alone, so a restart changes none and a repeat is safe."""
 
     claims: frozenset[str] = frozenset()
-    prepares = False
+    prepares = keeps_final_level = False
 
     def __init__(self, spec: Spec) -> None:
         self._tracks = track_specs(spec)

@@ -15,6 +15,7 @@ KINDS = {
     "missing": "no reply comes",
     "unplug": "the link drops in place of the reply, and comes back",
     "reboot": "the instrument restarts in place of the reply",
+    "noisy": "the readings meet the spec's reject_if",
     "dud": "the command is taken, but nothing fires",
     "refused": "nothing fires, and the instrument says so if its protocol can",
 }

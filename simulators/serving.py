@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +15,19 @@ from msgspec.structs import replace
 
 from limen.controller import system
 from limen.controller.errors import InputError, SpecError
-from limen.controller.spec import Spec, SpecSource, convert, parse_spec
+from limen.controller.spec import Spec, SpecSource, convert, parse_spec, suggest
 from limen.controller.spec.device import Scripted, Serial, Visa, Wired, Zmq
 from limen.simulators.faults import Faults
 from limen.simulators.firmware.base import Firmware
+from limen.simulators.firmware.magstim import Magstim
 from limen.simulators.firmware.messaging import MessagingFirmware
 from limen.simulators.firmware.mirror import MirrorFirmware
+from limen.simulators.firmware.sr400 import Sr400
 from limen.simulators.subject import Entry, Subject
 from limen.simulators.wires import OPENED, PtyWire, TcpWire, Wire, ZmqWire
 
 TICK_MS = 10
+MODELS: dict[str, Callable[[Wire, Subject, Scripted, float], Firmware]] = {"magstim": Magstim, "sr400": Sr400}
 
 PLAIN: dict[str, Any] = {
     "target": {"p": 0.5},
@@ -59,10 +62,13 @@ def serve(
     faults: Iterable[str] = (),
     seed: int | None = None,
     tcp: bool = False,
+    model: str | None = None,
+    speed: float = 1.0,
 ) -> Iterator[Served]:
     """Serves on a thread, at an address of its own: the one in the spec is never touched.
 
     `ledger` is a file to append JSON lines to. With `tcp`, or on Windows, the address is a port of 127.0.0.1.
+    The instrument mirrors the spec's scripts, unless `model` names a real one, whose waits `speed` shortens.
     """
     checked = _rehearsable(parse_spec(spec), seed)
     table = checked.device
@@ -76,7 +82,9 @@ def serve(
             wire = _wire(each, folder / name, tcp=tcp or system.WINDOWS)
             wire.plug()
             stack.callback(wire.unplug)
-            firmwares.append(_firmware(wire, subject, each))
+            firmwares.append(
+                _model(model, wire, subject, each, speed) if model and each is table else _firmware(wire, subject, each)
+            )
             tables.append(msgspec.to_builtins(each) | _address(each, wire))
         serving = stack.enter_context(ThreadPoolExecutor(1)).submit(_run, firmwares, subject)
         stack.callback(subject.stopping.set)
@@ -118,6 +126,14 @@ def _firmware(wire: Wire, subject: Subject, table: Wired) -> Firmware:
         return MirrorFirmware(wire, subject, table)
     assert isinstance(table, Zmq)
     return MessagingFirmware(wire, subject, table)
+
+
+def _model(name: str, wire: Wire, subject: Subject, table: Wired, speed: float) -> Firmware:
+    if name not in MODELS:
+        raise InputError(f"Unknown model '{name}'. {suggest(name, MODELS)}")
+    if not (isinstance(table, Scripted) and speed > 0):
+        raise InputError("A model needs a serial or visa spec, and a speed above 0.")
+    return MODELS[name](wire, subject, table, speed)
 
 
 def _run(firmwares: Sequence[Firmware], subject: Subject) -> None:

@@ -53,6 +53,12 @@ class Subject:
                 listener()
         return self.y
 
+    def misfire(self) -> None:
+        """Takes a stimulus command that came too soon to fire."""
+        self.fault, self.y = "dud", None
+        for listener in self.listeners:
+            listener()
+
     def record(self, event: str, **details: object) -> None:
         entry = {"event": event, **details, "time": time.time()}
         if self._file:
@@ -77,7 +83,7 @@ class Subject:
             return self.y or 0.0
         wanted = [(condition, True) for condition in needs]
         wanted += [(Condition(text), bool(self.y)) for text in filter(None, [table.response_if])]
-        wanted += [(Condition(text), False) for text in table.reject_if]
+        wanted += [(Condition(text), self.fault == "noisy") for text in table.reject_if]
         wanted += [(Condition(text), self.y is None) for text in table.undelivered_if]
         wanted = [(condition, truth) for condition, truth in wanted if condition.name == name]
         bounds = [condition.bound for condition, _ in wanted]

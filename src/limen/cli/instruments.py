@@ -75,6 +75,10 @@ def simulate(
     fault: Annotated[
         list[str] | None, typer.Option(help="Such as late@7 (the 7th stimulus) or garbled=0.05 (a chance).")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="magstim or sr400: keep to that instrument's protocol, not the spec's scripts.")
+    ] = None,
+    speed: Annotated[float, typer.Option(help="How many times faster than life a model charges or counts.")] = 1.0,
     tcp: Annotated[bool, typer.Option("--tcp", help="Listen on 127.0.0.1, as on Windows.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -84,7 +88,9 @@ def simulate(
     done = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: done.set())
-    with simulators.serve(spec or simulators.PLAIN, ledger=ledger, faults=fault or (), seed=seed, tcp=tcp) as served:
+    with simulators.serve(
+        spec or simulators.PLAIN, ledger=ledger, faults=fault or (), seed=seed, tcp=tcp, model=model, speed=speed
+    ) as served:
         served.serving.add_done_callback(lambda _: done.set())
         if as_json:
             print_json({**_address(served.device), "device": served.device})
