@@ -35,6 +35,9 @@ class Instrument(Protocol):
 
     async def fire(self, order: Order) -> Readings: ...
 
+    def abandon(self, *, asked: bool) -> None:
+        """A trial may be under way whose reply nobody awaits. `asked` if it may have been asked for."""
+
     async def make_safe(self, final: Mapping[str, Order]) -> None: ...
 
     async def close(self) -> None: ...
@@ -52,6 +55,7 @@ class Bench:
         self._duds = [Condition(text) for text in table.undelivered_if]
         self._needed = {Condition(text).name for text in table.conditions()} | (set() if self._response else {"y"})
         self._prepared: Readings = {}
+        self._used = False
         self.prepares = any(instrument.prepares for instrument in self._all)
         self.keeps_final_level = any(instrument.keeps_final_level for instrument in self._all)
 
@@ -64,6 +68,9 @@ class Bench:
         return self._stimulator.boot
 
     async def open(self, *, set_up: bool = True) -> None:
+        if not (set_up or self._used):  # after a crash
+            self._all[-1].abandon(asked=True)
+        self._used = True
         if set_up and self._sensor:
             await self._sensor.open(set_up=True)  # first, so that a dead sensor leaves the stimulator untouched
         try:
@@ -85,15 +92,24 @@ class Bench:
                 f"The instrument has restarted (boot id {order.boot}, now {self.boot}) and has forgotten "
                 f"whether it gave step {order.step}. Find out, and resolve the step."
             )
-        if not self._sensor:
-            return self._meaning(self._prepared | await self._stimulator.fire(order))
-        await self._sensor.clear()
-        readings = self._prepared | await self._stimulator.fire(order)
         try:
-            readings |= await self._sensor.fire(order)
+            readings = await (
+                self._fire_and_sense(self._sensor, order) if self._sensor else self._stimulator.fire(order)
+            )
+        except NotDeliveredError:
+            raise
+        except BaseException:
+            self._all[-1].abandon(asked=False)
+            raise
+        return self._meaning(self._prepared | readings)
+
+    async def _fire_and_sense(self, sensor: Instrument, order: Order) -> Readings:
+        await sensor.clear()
+        readings = await self._stimulator.fire(order)
+        try:
+            return readings | await sensor.fire(order)
         except NotDeliveredError as error:
             raise DeviceError(str(error)) from None  # the stimulus has been given
-        return self._meaning(readings)
 
     def _meaning(self, readings: Readings) -> Reading:
         y, x, exposure = (self._number(readings, name) for name in ("y", "applied", "exposure"))

@@ -175,6 +175,7 @@ class Channel:
         self.port.buffer.clear()
 
     async def await_overdue(self) -> None:
+        self._overdue.forget_old()
         while (wait_s := self._overdue.wait_s) > 0:
             if message := await self._next(self._overdue.patterns, self._now() + wait_s):
                 self._overdue.pay(message.data)

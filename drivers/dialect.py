@@ -54,4 +54,4 @@ class Compiled:
         self.until = Condition(source.until) if source.until else None
         read = {field.name for field in self.reply.fields} if self.reply else set()
         self.anonymous = bool(read) and "step" not in read  # its reply carries data, but not the step
-        self.alone = self.anonymous and self.command is not None  # and nothing else should come with it
+        self.alone = self.anonymous  # and no other reply should follow it

@@ -13,6 +13,7 @@ from limen.drivers.messages import Pattern
 
 LEAST_WATCH_S = 1.0
 LATENCIES_WATCHED = 10
+REMEMBERED_S = 3600.0
 
 
 class _Debt(NamedTuple):
@@ -39,6 +40,12 @@ class Overdue:
     def add(self, exchange: Compiled, asked_at: float) -> None:
         if exchange.anonymous and exchange.reply:
             self._debts.append(_Debt(exchange.reply, asked_at, time.monotonic() + exchange.late_s))
+
+    def awaits(self, exchange: Compiled) -> bool:
+        return any(debt.pattern is exchange.reply and debt.awaited_until > time.monotonic() for debt in self._debts)
+
+    def forget_old(self) -> None:
+        self._debts[:] = [debt for debt in self._debts if time.monotonic() < debt.awaited_until + REMEMBERED_S]
 
     @property
     def wait_s(self) -> float:

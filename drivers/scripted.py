@@ -64,7 +64,7 @@ class ScriptedInstrument:
         self._open: Channel | None = None
         self._turn = asyncio.Lock()
         self._keeper: asyncio.Task[None] | None = None
-        self._used = self._wary = False
+        self._wary = False
         self.boot: str | None = None
         self.prepares, self.keeps_final_level = bool(self._before), bool(self._final)
 
@@ -100,10 +100,6 @@ class ScriptedInstrument:
 
     async def open(self, *, set_up: bool) -> None:
         await self.close()
-        if not (set_up or self._used):  # after a crash, the instrument may still be working on a trial
-            for exchange in [each for each in self._after if each.reply][-1:]:
-                self._overdue.add(exchange, time.monotonic())
-        self._used = True
         if not (set_up or self._safe or self._final):
             return
         self._turn = asyncio.Lock()
@@ -169,6 +165,11 @@ class ScriptedInstrument:
                 raise DeviceError(str(error)) from None  # the stimulus has been given
         return readings
 
+    def abandon(self, *, asked: bool) -> None:
+        for last in [exchange for exchange in self._after if exchange.reply][-1:]:
+            if (asked or not last.command) and not self._overdue.awaits(last):
+                self._overdue.add(last, time.monotonic())
+
     async def _run(self, script: Iterable[Compiled], known: Mapping[str, Value]) -> Readings:
         readings: Readings = {}
         for exchange in script:
@@ -205,7 +206,7 @@ class ScriptedInstrument:
     async def make_safe(self, final: Mapping[str, Order]) -> None:
         """Every command of the safe state is sent, whatever became of the one before."""
         await self._stop_keeping()
-        if self._table.is_sensor and self._safe and not self._open:
+        if self._table.is_sensor and not self._open:
             await self.open(set_up=False)
         failures = []
         for exchange in self._safe:

@@ -138,6 +138,9 @@ class ZmqInstrument:
             raise kind(f"{endpoint} gave an error: {error!r:.200}. Check the instrument.")
         return _readings(reply)
 
+    def abandon(self, *, asked: bool) -> None:
+        """A reply names its step, so a late one does no harm."""
+
     async def _ask(self, request: Mapping[str, object], answers: Callable[[_Reply], bool]) -> _Reply:
         await self.clear()
         link, endpoint, heard = self._link, self._table.endpoint, "nothing"

@@ -50,6 +50,12 @@ class _BlockingVisa:
         self.streams = isinstance(resource, SerialInstrument | TCPIPSocket)
         self._turn = contextlib.nullcontext() if self.streams else threading.Lock()
         resource.timeout = STREAM_SLICE_MS
+        if isinstance(resource, TCPIPSocket):  # pyvisa-py reports a refused connection only when it is used
+            try:
+                self.read()
+            except BaseException:
+                resource.close()
+                raise
 
     def read(self) -> bytes:
         try:

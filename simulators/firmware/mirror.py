@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from limen.controller.spec.device import Scripted
-from limen.controller.spec.scripts import Exchange, names
+from limen.controller.spec.scripts import Exchange, names, sent
 from limen.controller.spec.templates import ANYTHING, Condition, Field, Value, fields, parts
 from limen.drivers.dialect import Dialect
 from limen.drivers.messages import ENCODING, Pattern, spell
@@ -39,6 +39,7 @@ class MirrorFirmware(Firmware):
         self._lines = [line for script in self._scripts.values() for line in script if line.command]
         self._patterns = [line.command for line in self._lines if line.command]
         self._firing = self._scripts["trial"][table.firing]
+        self._naming = names(sent(table.trial[: table.firing + 1]))  # later values are still the last trial's
         if table.is_sensor and not self._firing.command:
             subject.listeners.append(lambda: self._perform(self._firing))
 
@@ -103,12 +104,15 @@ class MirrorFirmware(Firmware):
         elif line.script == "safe" and line.place == 0:
             subject.record("safe")
         elif line.script == "final" and line.command and "x" in names(line.command.fields):
-            subject.record("final", x=known["x"], track=subject.track_with(known))
+            subject.record("final", x=known["x"], track=self._track(names(sent(self._table.final))))
         self._answer(line)
         for unasked in self._scripts[line.script][line.place + 1 :]:
             if unasked.command or unasked is self._firing:
                 break
             self._answer(unasked)
+
+    def _track(self, naming: set[str]) -> str:
+        return self.subject.track_with({name: value for name, value in self._known.items() if name in naming})
 
     def _fire(self) -> bool:
         """Whether the usual reply is due."""
@@ -122,7 +126,7 @@ class MirrorFirmware(Firmware):
                 self._send(self._remembered if step == self.last[1] else None)
                 return False
             self.last = (known["token"], step)
-        self.subject.stimulate(float(known.get("x", 0)), self.subject.track_with(known), step)
+        self.subject.stimulate(float(known.get("x", 0)), self._track(self._naming), step)
         self._remembered = self._spell(parts(table.refusals[0]), []) if table.refusals else None
         if self.subject.fault == "refused":
             self._send(self._remembered)

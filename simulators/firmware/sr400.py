@@ -22,7 +22,7 @@ class Sr400(Firmware):
     def __init__(self, wire: Wire, subject: Subject, table: Scripted, speed: float) -> None:
         super().__init__(wire, subject, table)
         self._speed, self._dialect = speed, Dialect(table, subject.spec)
-        self._templates = [self._dialect.pattern(each.send) for each in table.trial if each.send]
+        self._templates = [self._dialect.pattern(each.send) for each in table.trial[: table.firing] if each.send]
 
     def reboot(self) -> None:
         super().reboot()
