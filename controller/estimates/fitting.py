@@ -29,6 +29,7 @@ class Fit(Struct, frozen=True):
     converged: bool  # separated data have no finite maximum, so check for overlap first
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild step is refused, or ends the fit unconverged
 def fit_line(model: Model, trials: Trials, start: Line, *, pinned: bool = False) -> Fit:
     """Fisher scoring with step halving. `pinned` fits the slope alone, through (centre, height)."""
     u, y, size = trials.x - start.centre, trials.y, trials.size
@@ -48,8 +49,7 @@ def fit_line(model: Model, trials: Trials, start: Line, *, pinned: bool = False)
             return Fit(Line(start.centre, height, slope), best, True)
         lift -= turn * middle
         for _ in range(MAX_HALVINGS):
-            with np.errstate(over="ignore", invalid="ignore"):
-                tried = float(model.log_likelihood(height + lift + (slope + turn) * u, y, size).sum())
+            tried = float(model.log_likelihood(height + lift + (slope + turn) * u, y, size).sum())
             if tried >= best - 1e-13 * abs(best):  # near the top, rounding hides the gain
                 break
             lift, turn = lift / 2, turn / 2

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
 from limen.controller.errors import TableError
 from limen.controller.reanalysis.options import Layout
@@ -10,6 +9,7 @@ from limen.controller.spec.tables import MAX_MAGNITUDE
 
 SPELLINGS = {"1": 1, "0": 0, "-1": 0, "yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0, "t": 1, "f": 0}
 
+_PLAIN = re.compile(r"-?\d+(\.\d*)?")
 _PATTERNS = {
     mark: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{grouping} '’]\d{{3}})+|(?=\{mark}\d))(\{mark}\d*)?(e[+-]?\d+)?")
     for mark, grouping in (".,", ",.")
@@ -22,6 +22,8 @@ def folded(text: object) -> str:
 
 
 def _read(text: str, mark: str) -> float | None:
+    if mark == "." and _PLAIN.fullmatch(text):
+        return float(text)
     if not _PATTERNS[mark].fullmatch(text):
         return None
     return float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))
@@ -31,8 +33,10 @@ def is_number(cell: str) -> bool:
     return any(_read(folded(cell), mark) is not None for mark in ".,")
 
 
-def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
+def decimal_mark(cells: set[str], delimiter: str) -> str:
     """The mark that the cells show. "1,234" alone shows neither, and nor does "1.234" among semicolons."""
+    if delimiter != ";" and not any("," in cell for cell in cells):
+        return "."
     votes, doubtful = {".": 0, ",": 0}, None
     for cell in sorted({folded(cell) for cell in cells if "," in cell or "." in cell}):
         point, comma = _read(cell, "."), _read(cell, ",")

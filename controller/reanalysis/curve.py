@@ -24,6 +24,7 @@ TESTABLE_SIZE = 5  # trials or counts in the average row; with fewer, a deviance
 NEGLIGIBLE = 1e-7  # in a log-likelihood
 
 
+@np.errstate(over="ignore")  # a fit that tends to a step may be steep enough for that
 def fit_curve(rows: list[Row], question: Question) -> CurveFit:
     x, y, size = np.array(rows, dtype=float).reshape(-1, 3).T
     if question.scale == "log" and (x <= 0).any():

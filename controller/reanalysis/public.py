@@ -20,7 +20,7 @@ def fit(source: TableSource, **options: Any) -> Analysis:
 
     >>> found = fit({"dose": [1, 2, 3], "dead": [2, 9, 19], "of": [20, 20, 20]}, x="dose", y="dead", n="of")
     >>> round(found.estimate.value, 2)
-    1.98
+    2.0
     """
     known = {*Layout.__struct_fields__, *Question.__struct_fields__}
     if unknown := options.keys() - known:

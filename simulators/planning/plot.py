@@ -28,7 +28,7 @@ def draw(plan: Plan, path: Path) -> None:
         "median_width": ("Median width of the interval", first.unit),
         "coverage": ("Coverage of the 95% interval", ""),
         "no_answer": ("Runs with no answer", ""),
-        "highest": ("Highest stimulus in any run", first.unit),
+        "median_highest": ("Highest stimulus of the median run", first.unit),
     }
     with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
         figure = Figure(figsize=(11, 6.5), layout="constrained")
@@ -48,7 +48,7 @@ def draw(plan: Plan, path: Path) -> None:
                 axes.yaxis.set_major_formatter(PercentFormatter(1))
             if field in ("rmse", "median_width", "no_answer"):
                 axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-            elif field != "highest":
+            elif field != "median_highest":
                 axes.axhline(0.95 if field == "coverage" else 0, color="grey", linewidth=0.8)
         labels = [f"{forecast.track} {forecast.rule}".strip() for forecast in plan.forecasts]
         figure.legend(figure.axes[0].lines[: len(labels)], labels, loc="outside lower center", ncols=6, frameon=False)

@@ -19,7 +19,7 @@ from limen.simulators.planning.summary import Plan, summarised
 MAX_TRIALS_IN_ALL = 10**9
 USUAL_TRIALS = 40
 TRIALS_FOR_WIDTH = 200
-LOOKS = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)  # shares of the trials
+LOOKS = (0.25, 0.5, 0.75, 1)  # shares of the trials
 TRIALS_PER_TASK = 1000
 WORTH_WORKERS_S = 3.0  # they take about a second to start
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from limen.cli.output import JsonFlag, console, print_json
+from limen.cli.output import JsonFlag, console, print_json, printable
 
 if TYPE_CHECKING:
     from limen.controller.reanalysis.results import Analysis, Threshold
@@ -53,10 +53,6 @@ def fit(
         _show(analysis)
 
 
-def _printable(text: str) -> str:
-    return text if text.isprintable() else ascii(text)
-
-
 def _numbers(found: "Threshold") -> list[str]:
     return ["-" if value is None else f"{value:.6g}" for value in (found.value, found.low, found.high)]
 
@@ -73,16 +69,16 @@ def _notes(estimates: list["Threshold"]) -> list[str]:
 
 
 def _show(analysis: "Analysis") -> None:
-    from rich.table import Table
+    from rich.table import Column, Table
 
     options, grouped = analysis.fits[0].options, any(found.group for found in analysis.fits)
     share = f"{100 * options.confidence:g}%"
-    table = Table(*["group"] * grouped, "model", "trials", "p", "threshold", box=None, pad_edge=False)
-    for heading in (f"{share} low", f"{share} high", "status"):
-        table.add_column(heading)
+    headings = ("model", "trials", "p", "threshold", f"{share} low", f"{share} high", "status")
+    columns = [Column("group", overflow="fold")] * grouped + [Column(heading, no_wrap=True) for heading in headings]
+    table = Table(*columns, box=None, pad_edge=False)
     notes = []
     for found in analysis.fits:
-        name = ["(all)" if found.group is None else _printable(found.group)] * grouped
+        name = ["(all)" if found.group is None else printable(found.group)] * grouped
         for each in found.estimates:
             table.add_row(*name, found.options.model, str(found.trials), f"{each.p:g}", *_numbers(each), each.status)
         notes += [": ".join([*name, note]) for note in _notes(found.estimates)]

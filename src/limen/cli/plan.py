@@ -41,7 +41,9 @@ def plan(
     for track in dict.fromkeys(forecast.track for forecast in found.forecasts):
         forecasts = [forecast for forecast in found.forecasts if forecast.track == track]
         lead = f"Track {track!r}: " if track else ""
-        console().print(f"{lead}{found.runs:,} runs (seed {found.seed}) against {forecasts[0].truth}.\n")
+        console().print(
+            f"{lead}{found.runs:,} runs (seed {found.seed}) against {forecasts[0].truth}.\n", soft_wrap=True
+        )
         _show(forecasts)
 
 
@@ -52,24 +54,24 @@ def _number(value: float | None, style: str = ".3g") -> str:
 def _need(needed: "Needed") -> str:
     if needed.trials is None:
         return f"{needed.share:.0%} is not reached, since too many runs have no answer"
-    return (
-        f"{needed.share:.0%} of runs by {needed.trials} trials"
-        + " (roughly: raise --trials to check)" * needed.extrapolated
-    )
+    caveat = " (roughly: raise --trials to check)" if needed.extrapolated else ""
+    return f"{needed.share:.0%} of runs by {needed.trials} trials{caveat}"
 
 
 def _show(forecasts: list["Forecast"]) -> None:
     from rich.table import Column, Table
 
-    headings = ("trials", "rmse", "bias", "width", "coverage", "no answer", "highest")
-    table = Table("rule", *(Column(heading, justify="right") for heading in headings), box=None, pad_edge=False)
+    headings = ("trials", "rmse", "bias", "width", "coverage", "no answer", "highest (max)")
+    columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
+    table = Table(Column("rule", overflow="fold"), *columns, box=None, pad_edge=False)
     notes = ["On a log scale, rmse and bias are in log10 units."] * (forecasts[0].error_unit == "log10")
     for forecast in forecasts:
         for point in forecast.points:
             errors = _number(point.rmse), _number(point.bias, "+.2g"), _number(point.median_width)
             shares = _number(point.coverage, ".1%"), _number(point.no_answer, ".1%")
             name = forecast.rule if point is forecast.points[0] else ""
-            table.add_row(name, str(point.trials), *errors, *shares, _number(point.highest, ".4g"))
+            highest = f"{_number(point.median_highest, '.4g')} ({_number(point.highest, '.4g')})"
+            table.add_row(name, str(point.trials), *errors, *shares, highest)
         for name, own in forecast.customary.items():
             notes.append(
                 f"{forecast.rule}: its customary {name} has rmse {_number(own.rmse)}, "
