@@ -1,6 +1,6 @@
 """Reads a journal into a run's state, and into the rows that exports, reports and fits share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -18,21 +18,30 @@ TOKEN_DIGITS = 8
 Visitor = Callable[[RunState, Record], None]
 
 
-def fold(reader: Reader, visit: Visitor | None = None) -> RunState:
-    """The state after every whole record. `visit` sees each record after the header, before it is applied."""
-    records: Iterator[Record] = iter(reader)
-    first = next(records, None)
-    if first is None or not isinstance(first.data, events.Started):
+def _begin(header: Record | None) -> RunState:
+    if header is None or not isinstance(header.data, events.Started):
         raise DamagedJournalError.at(1, "there is no whole header, so no run began here. Start it again.")
     try:
-        state = RunState(first.data, first.time, first.hash[:TOKEN_DIGITS])
-        for record in records:
+        return RunState(header.data, header.time, header.hash[:TOKEN_DIGITS])
+    except InputError as error:
+        raise DamagedJournalError.at(1, error) from None
+
+
+def _advance(state: RunState, records: Iterable[Record], visit: Visitor | None) -> RunState:
+    for record in records:
+        try:
             if visit:
                 visit(state, record)
             state.apply(record.data)
-    except InputError as error:
-        raise DamagedJournalError.at(reader.seq, error) from None
+        except InputError as error:
+            raise DamagedJournalError.at(record.seq, error) from None
     return state
+
+
+def fold(reader: Reader, visit: Visitor | None = None) -> RunState:
+    """The state after every whole record. `visit` sees each record after the header, before it is applied."""
+    records = iter(reader)
+    return _advance(_begin(next(records, None)), records, visit)
 
 
 class Row(Struct, gc=False):
@@ -55,15 +64,19 @@ class Row(Struct, gc=False):
         return self.outcome == "observed" and self.advised is not None
 
 
-class History:
-    """A whole journal. `incidents` holds every record but the header and the routine intents and responses."""
+class Ledger:
+    """A run's records so far. `incidents` holds all but the header and the routine intents and responses."""
 
-    def __init__(self, path: Path, visit: Visitor | None = None) -> None:
+    def __init__(self, records: Iterable[Record], visit: Visitor | None = None) -> None:
         self.rows: list[Row] = []
         self.incidents: list[Record] = []
         self._visit = visit
-        self.reader = Reader(path)
-        self.state = fold(self.reader, self._collect)
+        records = iter(records)
+        self.state = _begin(next(records, None))
+        self.extend(records)
+
+    def extend(self, records: Iterable[Record]) -> None:
+        _advance(self.state, records, self._collect)
         if self.state.intent and self.state.in_doubt:
             self.rows[-1].outcome = "in_doubt"
 
@@ -79,6 +92,14 @@ class History:
         step = getattr(event, "step", None)
         if step is not None and 1 <= step <= len(self.rows):
             _update(self.rows[step - 1], event)
+
+
+class History(Ledger):
+    """A whole journal."""
+
+    def __init__(self, path: Path, visit: Visitor | None = None) -> None:
+        self.reader = Reader(path)
+        super().__init__(self.reader, visit)
 
 
 def _update(row: Row, event: events.Event) -> None:

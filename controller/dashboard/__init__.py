@@ -1,0 +1,5 @@
+"""A live page for the daemon's runs. It is a process of its own, and reaches them as any client does."""
+
+from limen.controller.dashboard.server import Dashboard
+
+__all__ = ["Dashboard"]

@@ -1,0 +1,87 @@
+"""`limen report`: audits a journal and writes it up as one HTML file."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from limen.controller import audit
+from limen.controller.errors import DamagedJournalError, InputError
+from limen.controller.history import Ledger
+from limen.controller.journal import SUFFIX, Reader, Record
+from limen.controller.machine.state import RunState
+from limen.controller.machine.summary import ESTIMATOR_VERSION, summariser
+from limen.controller.report import listing
+from limen.controller.report.templating import environment
+from limen.controller.report.tracks import interval_bars, track_views
+from limen.controller.results import Guarantee
+from limen.controller.status import Status
+
+
+def write_report(
+    journal: Path, output: Path, head: str | None = None, progress: Callable[[float], None] = lambda done: None
+) -> audit.Verdict:
+    """A journal that fails its audit gets a page that says so and gives no answer. `progress` is told bytes read."""
+    if output.resolve().suffix == SUFFIX or (output.exists() and output.samefile(journal)):
+        raise InputError(f"{output} is a journal's name, and a report never replaces one. Name an .html file.")
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"Can't write {output}. Name an .html file in a folder that exists.")
+    verdict, ledger = _examine(journal, head, progress)
+    template = environment().get_template("report.html" if ledger else "failed.html")
+    context = _contents(ledger) if ledger else {}
+    page = template.render(context, verdict=verdict, file=journal.name, now=datetime.now(UTC), limen=version("limen"))
+    try:
+        output.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Can't write {output}: {error.strerror}. Choose another path.") from None
+    return verdict
+
+
+def _examine(journal: Path, head: str | None, progress: Callable[[float], None]) -> tuple[audit.Verdict, Ledger | None]:
+    reader, auditor = Reader(journal), audit.Auditor()
+
+    def visit(state: RunState, record: Record) -> None:
+        auditor(state, record)
+        if not record.seq % audit.PROGRESS_RECORDS:
+            progress(reader.size)
+
+    try:
+        ledger = Ledger(reader, visit)
+    except DamagedJournalError as error:
+        return audit.failure(reader, error), None
+    verdict = auditor.verdict(reader, ledger.state, head)
+    return verdict, ledger if verdict.ok else None
+
+
+def _status(state: RunState) -> Status:
+    """Computed afresh, unless another version of the estimator gave the answer on record."""
+    if state.seal and state.sealed and state.seal.estimator != ESTIMATOR_VERSION:
+        return state.seal.status
+    return summariser(state)()
+
+
+def _contents(ledger: Ledger) -> dict[str, Any]:
+    state, status = ledger.state, _status(ledger.state)
+    incidents = listing.notable(ledger.incidents)
+    last = [records[-1].time for records in (ledger.rows, ledger.incidents) if records]
+    return {
+        "state": state,
+        "status": status,
+        "latest": max(last, default=state.started),
+        "views": track_views(ledger, status),
+        "bars": interval_bars(ledger, status),
+        "rows": listing.abridged(ledger.rows),
+        "incidents": listing.abridged(incidents),
+        "routine": len(ledger.incidents) - len(incidents),
+        "guarantees": _distinct(state.header.guarantees),
+        "spec": listing.spec_tables(state.header.spec),
+    }
+
+
+def _distinct(guarantees: dict[str, Guarantee]) -> list[tuple[Guarantee, list[str]]]:
+    """Each guarantee once, with the tracks that have it."""
+    found: dict[str, tuple[Guarantee, list[str]]] = {}
+    for name, guarantee in guarantees.items():
+        found.setdefault(repr(guarantee), (guarantee, []))[1].append(name)
+    return list(found.values())

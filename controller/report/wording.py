@@ -1,0 +1,57 @@
+"""Numbers, times and records as a page writes them."""
+
+from datetime import UTC, datetime
+
+from limen.controller import events
+from limen.controller.spec import Target
+
+
+def level(x: float | None, unit: str = "") -> str:
+    return "" if x is None else f"{x:.10g} {unit}".rstrip()
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def aim(target: Target) -> str:
+    """What holds at the threshold."""
+    if target.response == "binary":
+        return f"the chance of a response is {100 * target.p:.10g}%"
+    if target.response == "count":
+        return f"the mean count is {level(target.p)} per unit of exposure"
+    return f"the mean response is {level(target.p)}"
+
+
+_INCIDENTS: dict[type[events.Event], str] = {
+    events.Observed: "Resolved as observed: y = {0.y:.10g} at {0.x:.10g}",
+    events.NotDelivered: "Not delivered",
+    events.Lost: "Response lost",
+    events.Voided: "Voided",
+    events.Doubted: "In doubt",
+    events.Amended: "Amended to y = {0.y:.10g} at {0.x:.10g}",
+    events.Overridden: "Next level overridden to {0.x:.10g}",
+    events.Noted: "Note",
+    events.Paused: "Paused",
+    events.Interrupted: "Interrupted by a shutdown",
+    events.Resumed: "Resumed",
+    events.Repaired: "Torn line of {0.length} bytes moved to {0.kept_in}",
+    events.Ended: "Track ended",
+    events.Finished: "Finished and sealed",
+}
+
+
+def happening(event: events.Event) -> str:
+    if isinstance(event, events.Interrupted) and event.crash:
+        return "Interrupted by a crash"
+    return _INCIDENTS[type(event)].format(event)
+
+
+def cause(event: events.Event) -> str:
+    if isinstance(event, events.Finished):
+        return event.status.reason or ""
+    return getattr(event, "note", "") or getattr(event, "reason", "")

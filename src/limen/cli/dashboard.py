@@ -1,0 +1,31 @@
+"""`limen dashboard`."""
+
+import contextlib
+import sys
+from typing import Annotated
+
+import typer
+
+from limen.cli.connection import operator
+from limen.cli.output import EndpointOption, JsonFlag, print_json
+
+
+def dashboard(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. Default: any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="On a terminal, open the page in a browser.")] = True,
+    endpoint: EndpointOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Watch and steer the daemon's runs in a browser on this machine."""
+    import threading
+
+    from limen.controller.dashboard import Dashboard
+
+    with Dashboard(endpoint, port, operator()) as server, contextlib.suppress(KeyboardInterrupt):
+        if as_json:
+            print_json({"url": server.url})
+        else:
+            print(f"{server.url}\nWhoever has this address can steer the runs. Ctrl-C leaves them going.", flush=True)
+            if browser and sys.stdout.isatty():  # in a thread, since a text browser would block
+                threading.Thread(target=typer.launch, args=[server.url], daemon=True).start()
+        server.serve_forever()
