@@ -29,6 +29,12 @@ def command_json(*arguments, check=0, **options):
     return json.loads(command(*arguments, "--json", check=check, **options).stdout)
 
 
+def spec_file(folder, spec):
+    path = Path(folder, "spec.json")
+    path.write_text(json.dumps(spec))
+    return path
+
+
 def until(condition, timeout_s=30):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout_s

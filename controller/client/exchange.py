@@ -14,7 +14,7 @@ from limen.controller.errors import InputError, LimenError, NoDaemonError, Respo
 T = TypeVar("T")
 
 FIRST_CONTACT_S = 3.0  # until a daemon has answered once, give up on connecting this soon
-REPEAT_S = 1.0
+FIRST_REPEAT_S, SLOWEST_REPEAT_S = 0.25, 2.0
 
 READABLE, WRITABLE, _NOBLOCK = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.NOBLOCK)
 
@@ -102,7 +102,8 @@ class Exchange(Generic[T]):
             except zmq.Again:
                 return math.ceil((deadline - now) * 1000), READABLE | WRITABLE
             self._sent = True
-            self._send_at = now + REPEAT_S if self._request.repeatable else math.inf
+            pause = min(FIRST_REPEAT_S + now - self._began, SLOWEST_REPEAT_S)
+            self._send_at = now + pause if self._request.repeatable else math.inf
             deadline = self._began + line.timeout_s
         return math.ceil((min(deadline, self._send_at) - now) * 1000), READABLE
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from limen.controller import access, rpc, system
 from limen.controller.errors import BusyError, InputError
 from limen.controller.server import jsonrpc
 
-MAX_REQUESTS = 1_000  # being answered at once
+MAX_REQUESTS = 100  # of one connection, being answered at once
 BATCH = 32  # messages read before the runs get their turn
 MAX_FRAME_BYTES = 8 * rpc.MAX_MESSAGE_BYTES  # ZeroMQ drops a longer one without a word
 
@@ -85,6 +86,7 @@ class Switchboard:
         self._socket, self._call = socket, call
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._open: Counter[bytes] = Counter()
         self._listening = True
         self._loop.add_reader(socket.fileno(), self._read)
         self._read()
@@ -103,9 +105,10 @@ class Switchboard:
                 return
             frames = self._socket.recv_multipart(_NOBLOCK)
             split = frames.index(b"") + 1 if b"" in frames[:-1] else 1  # REQ adds an empty frame; DEALER need not
-            if len(self._tasks) >= MAX_REQUESTS:
+            if self._open[frames[0]] >= MAX_REQUESTS:
                 self._send(frames[:split], jsonrpc.refusal(BusyError("Too many requests at once. Await each answer.")))
             else:
+                self._open[frames[0]] += 1
                 task = self._loop.create_task(self._serve(frames[:split], frames[split:]))
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
@@ -113,6 +116,9 @@ class Switchboard:
 
     async def _serve(self, envelope: list[bytes], body: list[bytes]) -> None:
         self._send(envelope, await jsonrpc.answer(self._call, body))
+        self._open[client := envelope[0]] -= 1
+        if not self._open[client]:
+            del self._open[client]
         self._read()
 
     def _send(self, envelope: list[bytes], reply: bytes) -> None:

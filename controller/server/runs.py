@@ -54,7 +54,7 @@ class Runs:
             case rpc.Start():
                 result = await self._start(request)
             case rpc.StopAll():
-                driven = [run for run in self._open.values() if run.state.device and not run.state.seal]
+                driven = [run for run in self._open.values() if run.state.device and not run.recorder.failure]
                 result = await asyncio.gather(*(self._about_one(rpc.Stop(run.name)) for run in driven))
             case _:
                 result = await self._list()

@@ -124,6 +124,7 @@ class Levels:
         self._log = stimulus.scale == "log"
         self._rise, self._fall = stimulus.max_rise, stimulus.max_fall
         self.discrete = type(self._grid) is not _Continuum
+        self.listed = stimulus.levels is not None
         least = 1 / MAX_MAGNITUDE if self._log else -MAX_MAGNITUDE
         self.lowest = self._grid.above(least if stimulus.min is None else stimulus.min)
         self.highest = self._grid.below(MAX_MAGNITUDE if stimulus.max is None else stimulus.max)

@@ -1,5 +1,6 @@
 """Reads a spec, checks its tables against each other and fills in the starting point."""
 
+import io
 import os
 import tomllib
 from collections.abc import Mapping
@@ -29,7 +30,7 @@ def read_spec(path: str | os.PathLike[str]) -> dict[str, Any]:
             data = file.read(MAX_SPEC_BYTES + 1)
         if len(data) > MAX_SPEC_BYTES:
             raise SpecError(f"{path} is over {MAX_SPEC_BYTES >> 20} MiB, the limit for a spec.")
-        text = data.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         if path.suffix.lower() == ".json":
             return msgspec.json.decode(text, type=dict[str, Any])
         return tomllib.loads(text)
@@ -39,7 +40,7 @@ def read_spec(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise SpecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise SpecError(
-            f"{path} can't be parsed: {error}. Text takes straight quotes, and numbers a decimal point."
+            f"{path} can't be parsed: {error}. Look there for a curly quote, a no-break space or a comma for a decimal point."
         ) from None
 
 

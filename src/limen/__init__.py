@@ -8,10 +8,12 @@ from limen.controller.errors import LimenError
 if TYPE_CHECKING:
     from limen.controller.client.asynchronous import AsyncClient
     from limen.controller.client.blocking import Client
+    from limen.controller.reanalysis import fit
     from limen.controller.results import Estimate
     from limen.controller.search import Search
+    from limen.simulators.planning import plan
 
-__all__ = ["AsyncClient", "Client", "Estimate", "LimenError", "Search"]
+__all__ = ["AsyncClient", "Client", "Estimate", "LimenError", "Search", "fit", "plan"]
 
 # Loaded on first use, so that a client starts without NumPy and SciPy.
 _HOMES = {

@@ -8,7 +8,6 @@ from limen.controller.errors import SpecError
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.rules.base import SettingsT
 from limen.controller.rules.designs.stepwise import Stepwise, neighbour
-from limen.controller.spec.levels import _Listed
 
 
 class Streak:
@@ -28,7 +27,7 @@ class Streak:
 
 def filled_step(problem: Problem, step: float | None) -> float | None:
     """The step to journal: None along a list of levels, else by default one spread."""
-    if not isinstance(problem.levels._grid, _Listed):
+    if not problem.levels.listed:
         return step or problem.spread
     if step is not None:
         raise SpecError("rule.step: with stimulus.levels, a step is to the next level of the list. Remove step.")

@@ -47,6 +47,7 @@ def _app(wanted: str) -> typer.Typer:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = sys.argv[1:] or ["--help"]
     try:
         sys.exit(_app(arguments[0])(arguments, prog_name="limen", standalone_mode=False))

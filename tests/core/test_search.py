@@ -1,0 +1,84 @@
+import math
+import random
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import limen
+from limen.controller.errors import FinishedError, ResponseError
+from limen.controller.rules import rule_names
+from limen.simulators import PLAIN
+
+BASE = {"target": {"p": 0.5}, "stimulus": {"guess": 10, "spread": 1}}
+NEED_CALLABLES = {"score", "location"}
+RESPONSES = {"poisson": "count", "concave": "count"}
+
+
+def test_ask_is_the_same_until_told_and_the_level_really_given_counts():
+    told, asked = (limen.Search(BASE | {"rule": {"name": "robbins-monro", "slope": 1}}) for _ in range(2))
+    assert told.ask() == told.ask() == 10.0
+    told.tell(1, x=9.5)
+    asked.tell(np.True_)
+    assert (told.ask(), asked.ask()) == (9.0, 9.5)
+
+
+@pytest.mark.parametrize("y", [225, -1, 0.5, math.nan, "", "yes", None, [1], np.ones(2), 10**400])
+def test_an_impossible_response_changes_nothing(y):
+    search = limen.Search(BASE)
+    x = search.ask()
+    with pytest.raises(ResponseError):
+        search.tell(y)
+    assert (search.ask(), search.trials) == (x, 0)
+
+
+def test_the_cap_on_trials_is_hard():
+    search = limen.Search(BASE | {"stop": {"trials": 5, "width": 1e-6}})
+    for x in search:
+        search.tell(x > 10.3)
+    assert (search.trials, search.finished) == (5, "trials")
+    for beyond in (search.ask, lambda: search.tell(1), lambda: search.tell(1, x=3)):
+        with pytest.raises(FinishedError):
+            beyond()
+
+
+def test_initial_data_steer_the_search_and_are_not_counted():
+    fresh, seeded = limen.Search(BASE), limen.Search(BASE | {"initial": [[14, 0], [15, 0], [16, 1], [17, 1]]})
+    for x, y in seeded.spec.initial:
+        fresh.tell(y, x=x)
+    assert seeded.trials == 0 and seeded.ask() == fresh.ask() > 13
+
+
+@pytest.mark.parametrize("rule", sorted(set(rule_names()) - NEED_CALLABLES))
+@settings(max_examples=8)
+@given(
+    stimulus=st.sampled_from(
+        [{}, {"resolution": 0.3}, {"scale": "log"}, {"levels": [0.4, 0.6, 1, 2, 3.5, 5], "scale": "log"}]
+    ),
+    number=st.sampled_from(["", ":.1f", ":.3f", ":.2e"]),
+    direction=st.sampled_from(["rising", "falling"]),
+    chance=st.sampled_from([0, 1, 0.5]),
+    seed=st.integers(0, 99),
+)
+def test_limits_hold_for_the_number_on_the_wire(rule, stimulus, number, direction, chance, seed):
+    search = limen.Search(
+        {
+            "target": {"p": 0.5, "direction": direction, "response": RESPONSES.get(rule, "binary")},
+            "stimulus": stimulus | {"min": 0.3456, "max": 7.6789, "max_rise": 1.5, "max_fall": 2.25},
+            "rule": {"name": rule},
+            "stop": {"trials": 25},
+            "device": PLAIN["device"] | {"trial": [{"send": f"STIM {{x{number}}}", "expect": "Y {y}"}]},
+        }
+    )
+    coin, last = random.Random(seed), None
+    for _ in range(25):
+        x = search.ask()
+        wire = Decimal(format(x, number[1:]))
+        assert float(wire) == x and 0.3456 <= x <= 7.6789
+        assert x in stimulus.get("levels", [x])
+        assert "resolution" not in stimulus or wire % Decimal("0.3") == 0
+        assert last is None or -2.25 - 1e-12 <= x - last <= 1.5 + 1e-12
+        search.tell(coin.random() < chance)
+        last = x

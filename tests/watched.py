@@ -1,0 +1,120 @@
+"""The real daemon, forked so that it starts at once, with something done to it at a chosen point of the step protocol.
+
+A point is the moment before or after a journal write, a sync, a stimulus or a safe state.
+The process also checks that no stimulus and no answer leaves while a write is unsynced.
+"""
+
+import errno
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import limen
+
+UNSYNCED_EXIT = 99
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    [
+        "pytest",  # which each child would import as the main module
+        "limen.cli.serve",
+        "limen.controller.server.daemon",
+        "limen.controller.server.logs",
+        "limen.controller.rules.catalogue.logit",
+        "limen.controller.client.blocking",
+        "limen.simulators",
+    ]
+)
+
+
+class _Watcher:
+    def __init__(self, kill_at, fail_sync, stall_sync, release):
+        self.kill_at, self.fail_sync, self.stall_sync, self.release = kill_at, fail_sync, stall_sync, release
+        self.points = self.syncs = 0
+        self.unsynced = False
+
+    def __call__(self, frame, event, argument):
+        name = frame.f_code.co_name
+        if event in ("c_call", "c_return"):
+            if argument is os.write and name == "flush":
+                self.unsynced = True
+            elif argument is os.fdatasync:
+                self._sync(event)
+            else:
+                return
+        elif name not in ("fire", "make_safe", "_send") or "limen" not in frame.f_code.co_filename:
+            return
+        elif name == "fire" and self.unsynced:
+            os._exit(UNSYNCED_EXIT)
+        elif name == "_send" and not (frame.f_code.co_filename.endswith("control.py") and self._acknowledges(frame)):
+            return
+        self.points += 1
+        if self.points == self.kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def _acknowledges(self, frame):
+        if b'"result":{"trials"' not in frame.f_locals["reply"]:
+            return False
+        if self.unsynced:
+            os._exit(UNSYNCED_EXIT)
+        return True
+
+    def _sync(self, event):
+        if event == "c_return":
+            self.unsynced = False
+            return
+        self.syncs += 1
+        if self.syncs == self.stall_sync:
+            Path(self.release).read_bytes()  # a named pipe, which blocks until the test opens it
+        if self.syncs == self.fail_sync:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+
+def _serve(folder, endpoint, ready, watcher):
+    from limen.cli import main
+
+    os.dup2(ready.fileno(), 1)
+    os.dup2(os.open(Path(folder, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    sys.argv = ["limen", "serve", "--state-dir", str(folder), "--endpoint", endpoint, "--json"]
+    if watcher:
+        threading.setprofile(watcher)
+        sys.setprofile(watcher)
+    main()
+
+
+class Watched:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(exist_ok=True)
+        self._sockets = tempfile.TemporaryDirectory()
+        self.endpoint = f"ipc://{self._sockets.name}/control"
+        self.client = limen.Client(self.endpoint)
+        self.process = None
+
+    def start(self, kill_at=None, fail_sync=None, stall_sync=None, release=None):
+        watched = kill_at or fail_sync or stall_sync
+        watcher = _Watcher(kill_at, fail_sync, stall_sync, release) if watched else None
+        heard, ready = _CONTEXT.Pipe(duplex=False)
+        self.process = _CONTEXT.Process(target=_serve, args=(self.folder, self.endpoint, ready, watcher))
+        with heard, ready:
+            self.process.start()
+            ready.close()
+            assert b"endpoint" in os.read(heard.fileno(), 4096), (self.folder / "log").read_text()
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.client.close()
+        self._sockets.cleanup()
+        assert "Traceback" not in (log := (self.folder / "log").read_text()), log
