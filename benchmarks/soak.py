@@ -14,6 +14,7 @@ import multiprocessing
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -26,14 +27,15 @@ import limen
 from limen import cli, simulators
 from limen.controller.audit import replay
 from limen.controller.history import History
-from limen.controller.server import daemon  # noqa: F401  (loaded once, for every daemon that is forked)
 from limen.simulators.faults import KINDS
 
-LONGEST_LIFE_S = 0.7
+LONGEST_LIFE_S = 1.0
+LATE_S = 0.35  # so late that the port has been opened again, and the next step is due
 FAULTS = [f"{kind}=0.004" for kind in KINDS]
 LOWEST, HIGHEST, MAX_RISE = 2, 12, 1
 FAILURES = ("repeated", "lost", "miscredited", "out of limits", "failed replays", "left unsafe", "daemon errors")
 
+WAITS = {"timeout_s": 0.05, "late_s": 0.4}
 UNATTENDED = {"on_doubt": "skip", "auto_resume": True}
 PLAIN = {
     "driver": "serial",
@@ -43,7 +45,7 @@ PLAIN = {
     "refusals": ["BUSY"],
 }
 ZMQ = {"driver": "zmq", "endpoint": "ipc://simulated", "send_safe": True}
-SENSOR = {"driver": "serial", "port": "simulated", "timeout_s": 0.05, "trial": [{"expect": "{y} {artefact} {noise}"}]}
+SENSOR = {"driver": "serial", "port": "simulated", **WAITS, "trial": [{"expect": "{y} {artefact} {noise}"}]}
 DEVICES = {
     "serial": PLAIN,
     "serial-unattended": PLAIN | UNATTENDED,
@@ -115,11 +117,11 @@ class Rig:
             "stimulus": {"min": LOWEST, "max": HIGHEST, "max_rise": MAX_RISE, "spread": 3},
             "rule": {"name": "robbins-monro", "slope": 1e6},  # steps so large that the limits bind
             "stop": {"trials": 150},
-            "device": DEVICES[kind] | {"timeout_s": 0.05},
+            "device": DEVICES[kind] | ({} if "zmq" in kind else WAITS) | {"timeout_s": 0.05},
             "simulation": {"noise": 1e8, "threshold": (LOWEST, HIGHEST, 7)[seed % 3], "seed": seed},
         }
         self._stack = contextlib.ExitStack()
-        self.instrument = self._stack.enter_context(simulators.serve(spec, faults=FAULTS))
+        self.instrument = self._stack.enter_context(simulators.serve(spec, faults=FAULTS, late_s=LATE_S))
         self._spec = spec | {"device": self.instrument.device}
         self.status = None
         self.heads = set()  # the daemon has vouched for these records
@@ -194,6 +196,7 @@ def main():
     parser.add_argument("--quick", dest="kills", action="store_const", const=30)
     arguments = parser.parse_args()
     folder, began = Path(tempfile.mkdtemp(prefix="limen-soak-")), time.monotonic()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave no daemon behind
     killed, done = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1) as pool:
         killer = pool.submit(kill_and_restart, folder, arguments.kills, arguments.seed, killed, done)

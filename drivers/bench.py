@@ -119,6 +119,8 @@ class Bench:
         if dud := _first_that_holds(self._duds, readings):
             raise NotDeliveredError(f"The instrument took the command but gave no stimulus: {dud}. Check it.")
         extra = {name: value for name, value in readings.items() if name not in ("y", "applied", "exposure")}
+        if "outcome" in extra:  # every export has a column of that name
+            extra["reported_outcome"] = extra.pop("outcome")
         if self._response:
             extra |= {} if y is None else {"reading": y}
             y = float(self._response.holds(readings))

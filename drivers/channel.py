@@ -44,10 +44,10 @@ class Channel:
         except BaseException:
             self._overdue.add(exchange, asked_at)
             raise
-        if exchange.alone:
+        if exchange.alone and self.port.streams:
             # A doubled reply takes no longer to arrive than the first did.
             self._last = message
-            pause_s = QUIET_S if self.wary else min(latency_s, QUIET_S)
+            pause_s = QUIET_S if self.wary else min(latency_s, QUIET_S) + self.port.lag_s
             self._quiet_at = self._now() + pause_s if pause_s > INSTANT_S else 0.0
         return self._readings(message, known)
 
@@ -60,11 +60,11 @@ class Channel:
             except ValueError as error:
                 raise NotDeliveredError(f"Nothing was sent to {self.port.address}: {error}.") from None
             await self.port.write(self._dialect.commands.wrap(sent), timeout_s)
-        if not exchange.reply:
-            return None
         deadline = self._now() + timeout_s
         if self._dialect.table.echo and sent is not None:
             await self._skip_echo(exchange, sent, deadline)
+        if not exchange.reply:
+            return None
         while message := await self._next(exchange.patterns, deadline):
             if self._answers(exchange, message, known):
                 return message
@@ -179,7 +179,7 @@ class Channel:
         while (wait_s := self._overdue.wait_s) > 0:
             if message := await self._next(self._overdue.patterns, self._now() + wait_s):
                 self._overdue.pay(message.data)
-                self._quiet_at = self._now() + QUIET_S
+                self._quiet_at = self._now() + QUIET_S * self.port.streams
 
     async def await_boot(self, boot_s: float) -> None:
         """Waits for the banner, or for the whole time if there is none."""

@@ -104,15 +104,17 @@ class ScriptedInstrument:
             return
         self._turn = asyncio.Lock()
         self._open = channel = Channel(await self._connect(), self._dialect, self._overdue, wary=self._wary)
-        if not (self._hello and set_up):
-            await channel.await_boot(self._table.boot_s)
         if set_up:
-            await self._set_up(channel)
+            await self._set_up(channel, channel.port.boot_s if self._table.boot_s is None else self._table.boot_s)
+        else:  # a mere guess at a boot delay must not hold up the safe state
+            await channel.await_boot(self._table.boot_s or 0.0)
 
-    async def _set_up(self, channel: Channel) -> None:
+    async def _set_up(self, channel: Channel, boot_s: float) -> None:
+        if not self._hello:
+            await channel.await_boot(boot_s)
         await channel.await_overdue()
         for hello in self._hello:
-            await self._greet(channel, hello)
+            await self._greet(channel, hello, boot_s)
         try:
             await self._run(self._setup, {})
         except BaseException:  # half a set-up may have armed it
@@ -122,9 +124,9 @@ class ScriptedInstrument:
         for exchange in self._keep_alive:
             self._keeper = asyncio.create_task(self._keep(channel, exchange))
 
-    async def _greet(self, channel: Channel, hello: Compiled) -> None:
+    async def _greet(self, channel: Channel, hello: Compiled, boot_s: float) -> None:
         """Opening a port may reboot a board, so the greeting is repeated until it is answered."""
-        deadline = time.monotonic() + self._table.boot_s + hello.timeout_s
+        deadline = time.monotonic() + boot_s + hello.timeout_s
         while True:
             try:
                 answer = await channel.ask(hello, {}, min(HELLO_EVERY_S, hello.timeout_s))
@@ -142,7 +144,7 @@ class ScriptedInstrument:
     async def _keep(self, channel: Channel, exchange: Compiled) -> None:
         while True:
             await asyncio.sleep(exchange.source.wait_s or KEEP_ALIVE_S)
-            if exchange.reply:
+            if exchange.reply or self._table.echo or not channel.port.streams:
                 async with self._turn:
                     self._require(exchange, await channel.exchange(exchange, {}))
             else:  # nothing comes back, so it need not wait for another exchange's reply

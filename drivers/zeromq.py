@@ -133,7 +133,7 @@ class ZmqInstrument:
         endpoint = self._table.endpoint
         if self._table.repeat_safe and reply.get("boot", self._boot_as_sent) != self._boot_as_sent:
             raise DeviceError(f"{endpoint} has restarted, and has forgotten whether it gave step {order.step}.")
-        if (error := reply.get("error")) is not None:
+        if error := reply.get("error"):
             kind = NotDeliveredError if reply.get("y") is None else DeviceError
             raise kind(f"{endpoint} gave an error: {error!r:.200}. Check the instrument.")
         return _readings(reply)
@@ -172,7 +172,7 @@ class ZmqInstrument:
             await self.open(set_up=False)
         levels = {"final": {track: order.x for track, order in final.items()}} if final else {}
         reply = await self._ask({"safe": True, **levels}, lambda reply: reply.get("step") is None)
-        if (error := reply.get("error")) is not None:
+        if error := reply.get("error"):
             raise DeviceError(f"{self._table.endpoint} could not be made safe: {error!r:.200}. Check it at once.")
 
     async def close(self) -> None:

@@ -8,7 +8,7 @@ from limen.controller.errors import InputError
 from limen.controller.spec import suggest
 
 KINDS = {
-    "late": "the reply comes after one and a half time-outs",
+    "late": "the reply comes late, by default after one and a half time-outs",
     "doubled": "the reply comes twice",
     "split": "the reply comes in two pieces",
     "garbled": "a byte of the reply is changed",
@@ -25,7 +25,10 @@ UNFIRED = ("dud", "refused")
 class Faults:
     """Each rule is "late@7", for the seventh stimulus command, or "late=0.05", for a chance at every one."""
 
-    def __init__(self, rules: Iterable[str], seed: int) -> None:
+    def __init__(self, rules: Iterable[str], seed: int, late_s: float | None) -> None:
+        if late_s is not None and not 0 <= late_s <= 1e6:
+            raise InputError(f"A reply can't be {late_s} s late. Give a number from 0 to a million.")
+        self.late_s = late_s
         self._planned: dict[int, str] = {}
         self._chances: dict[str, float] = {}
         self._random = random.Random(seed)

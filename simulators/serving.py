@@ -14,7 +14,7 @@ import zmq
 from msgspec.structs import replace
 
 from limen.controller import system
-from limen.controller.errors import InputError, SpecError
+from limen.controller.errors import InputError
 from limen.controller.spec import Spec, SpecSource, convert, parse_spec, suggest
 from limen.controller.spec.device import Scripted, Serial, Visa, Wired, Zmq
 from limen.simulators.faults import Faults
@@ -40,7 +40,7 @@ PLAIN: dict[str, Any] = {
         "safe": [{"send": "OFF"}],
     },
 }
-"""The spec of the instrument that is served when none is given."""
+"""The spec that is served when none is given. Its device stands in for one that has no wire."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def serve(
     *,
     ledger: str | os.PathLike[str] | None = None,
     faults: Iterable[str] = (),
+    late_s: float | None = None,
     seed: int | None = None,
     tcp: bool = False,
     model: str | None = None,
@@ -73,7 +74,7 @@ def serve(
     checked = _rehearsable(parse_spec(spec), seed)
     table = checked.device
     assert isinstance(table, Wired)
-    plan = Faults(faults, checked.simulation.seed)
+    plan = Faults(faults, checked.simulation.seed, late_s)
     with contextlib.ExitStack() as stack:
         subject = Subject(checked, plan, stack.enter_context(_open_ledger(ledger)) if ledger else None)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="limen-")))
@@ -94,7 +95,7 @@ def serve(
 
 def _rehearsable(spec: Spec, seed: int | None) -> Spec:
     if not isinstance(spec.device, Wired):
-        raise SpecError("device.driver: only a serial, zmq or visa instrument can be served. Use one of those.")
+        spec = replace(spec, device=parse_spec(PLAIN).device)
     if seed is None:
         return spec
     simulation = convert(msgspec.structs.asdict(spec.simulation) | {"seed": seed}, type(spec.simulation))

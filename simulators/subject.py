@@ -23,7 +23,7 @@ class Subject:
     def __init__(self, spec: Spec, faults: Faults, file: BinaryIO | None) -> None:
         assert isinstance(spec.device, Wired)
         self.spec, self._table = spec, spec.device
-        self._faults, self._file = faults, file
+        self.faults, self._file = faults, file
         self._truths = {
             name: Truth(track, np.random.default_rng([track.simulation.seed, index]) if name else None)
             for index, (name, track) in enumerate(track_specs(spec).items())
@@ -44,7 +44,7 @@ class Subject:
 
     def stimulate(self, x: float, track: str = "", step: int | None = None) -> float | None:
         """Takes a stimulus command, which a fault may keep from firing."""
-        self.fault, self.y = self._faults.draw(), None
+        self.fault, self.y = self.faults.draw(), None
         if self.fault not in UNFIRED:
             self.y = float(self._truths[track].respond(x))
             self.record("stimulus", x=x, y=self.y, step=step, track=track, fault=self.fault)

@@ -91,8 +91,10 @@ class Wired(Driven, frozen=True, kw_only=True):
         if not self.is_sensor and len(scripted) == len(self.instruments()):
             read = [field for each in scripted for field in expected(each.trial)]
             check_conditions(conditions, read)
-            if not self.response_if and not any(field.name == "y" and field.format != "text" for field in read):
-                raise ValueError('trial: nothing reads the response. Put {y} in an expect, as in "Y {y}".')
+            response = Condition(self.response_if).name if self.response_if else "y"
+            after = [field for each in scripted for field in expected(each.trial[each.firing :])]
+            if not any(field.name == response and field.format != "text" for field in after):
+                raise ValueError(f"trial: nothing reads the response after firing. Put {{{response}}} in an expect.")
 
     def instruments(self) -> "list[Wired]":
         return [self, self.sensor] if self.sensor else [self]
@@ -141,7 +143,7 @@ class Scripted(Wired, frozen=True, kw_only=True):
     checksum: Literal["none", "sum", "inverted-sum", "xor", "crc16-modbus"] = "none"
     echo: bool = False
     banner: Text | None = None
-    boot_s: Duration = 0.0
+    boot_s: Duration | None = None
     late_s: Duration | None = None
     errors: Texts = []
     refusals: Texts = []
@@ -172,6 +174,8 @@ class Scripted(Wired, frozen=True, kw_only=True):
         self._check_framing()
         if unknown := names(sent(self.stepless())):
             raise ValueError(f"{{{min(unknown)}}} has a value only in trial and final. Write the value itself.")
+        if any(each and (each.send is None or each.until) for each in (self.hello, self.keep_alive)):
+            raise ValueError("hello and keep_alive need send, and take no until: they are repeated anyway.")
         if self.keep_alive and self.keep_alive.expect and any(e.expect and e.send is None for e in self.trial):
             raise ValueError("keep_alive could swallow a reply that comes unasked. Remove its expect.")
         if self.repeat_safe and not self.is_sensor:

@@ -40,6 +40,10 @@ class Wakeup:
 class Port(ABC):
     """An open port."""
 
+    streams = True  # if not, an instrument speaks only when it is read, so listening to it is not free
+    lag_s = 0.0  # how long bytes that came together may take to reach the buffer
+    boot_s = 0.0  # how long its instrument may take to start, where the spec doesn't say
+
     def __init__(self, address: str, trace: Trace | None) -> None:
         self.address, self._trace = address, trace
         self.buffer = bytearray()

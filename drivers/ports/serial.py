@@ -1,5 +1,6 @@
 """Serial ports, through pyserial."""
 
+import contextlib
 import errno
 import io
 import re
@@ -12,13 +13,15 @@ from limen.controller.errors import DeviceError
 from limen.controller.spec.device import Serial
 from limen.drivers.bench import Trace
 from limen.drivers.claims import path_claims, url_claims
-from limen.drivers.ports.base import Port, open_in_thread
+from limen.drivers.ports.base import MAX_BUFFER, Port, open_in_thread
 from limen.drivers.ports.descriptor import DescriptorPort
 from limen.drivers.ports.threaded import ThreadedPort
 
 BY_SERIAL_NUMBER = "usb:"
 READ_SLICE_S = 0.05
+USB_BOOT_S = 2.0  # opening the port restarts an Arduino
 
+_MAY_BE_USB = re.compile(r"^COM|/(ttyACM|ttyUSB|cu\.[a-z]*usb)[^/]*$")
 _ADVICE = {
     errno.EACCES: "Join the group that owns it, usually dialout, and log in again.",
     errno.EAGAIN: "Another program has it open. Close that.",
@@ -78,7 +81,10 @@ class _BlockingSerial:
         self._link = link
 
     def read(self) -> bytes:
-        return self._link.read(self._link.in_waiting or 1)
+        data = self._link.read(1)
+        while data and len(data) < MAX_BUFFER and (waiting := self._link.in_waiting):  # a burst stays whole
+            data += self._link.read(waiting)
+        return data
 
     def write(self, data: bytes) -> None:
         self._link.write(data)
@@ -93,9 +99,14 @@ async def open_port(table: Serial, trace: Trace | None) -> Port:
     except Exception as error:  # termios.error is no OSError, and a bad URL gives all sorts
         advice = _ADVICE.get(getattr(error, "errno", 0), "Check the cable, and the name against `limen ports`.")
         raise DeviceError(f"Can't open {table.port}: {getattr(error, 'strerror', None) or error}. {advice}") from None
+    port = _port(table.port, trace, link)
+    if any(map(_MAY_BE_USB.search, claims(table))):
+        port.boot_s = USB_BOOT_S
+    return port
+
+
+def _port(address: str, trace: Trace | None, link: serial.Serial) -> Port:
     if not system.WINDOWS:
-        try:
-            return DescriptorPort(table.port, trace, link.fileno(), link.close)
-        except io.UnsupportedOperation:
-            pass
-    return ThreadedPort(table.port, trace, _BlockingSerial(link))
+        with contextlib.suppress(io.UnsupportedOperation):
+            return DescriptorPort(address, trace, link.fileno(), link.close)
+    return ThreadedPort(address, trace, _BlockingSerial(link))

@@ -13,7 +13,7 @@ from limen.drivers.ports.base import Port, close_in_thread
 
 
 class Blocking(Protocol):
-    streams: bool  # if not, reading asks the instrument to talk, so it is done only when a reply is due
+    streams: bool  # if not, it is read only while a reply is awaited
 
     def read(self) -> bytes:
         """What has arrived, after waiting no more than a fraction of a second."""
@@ -28,7 +28,7 @@ class ThreadedPort(Port):
 
     def __init__(self, address: str, trace: Trace | None, link: Blocking) -> None:
         super().__init__(address, trace)
-        self._link = link
+        self._link, self.streams = link, link.streams
         self._arrived: deque[bytes | Exception] = deque()
         self._writer = ThreadPoolExecutor(1)
         self._wanted = threading.Event()
@@ -37,7 +37,7 @@ class ThreadedPort(Port):
         self._reader.start()
 
     def _read(self) -> None:
-        while (self._link.streams or self._wanted.wait()) and not self._closing:
+        while (self.streams or self._wanted.wait()) and not self._closing:
             try:
                 data = self._link.read()
             except Exception as error:  # pyserial, termios and VISA share no narrower class

@@ -17,6 +17,7 @@ from limen.drivers.ports.base import Port, open_in_thread
 from limen.drivers.ports.threaded import ThreadedPort
 
 STREAM_SLICE_MS = 50
+STREAM_LAG_S = 0.01  # a stream is read a byte at a time
 MESSAGE_SLICE_MS = 250  # the longest that the safe state waits behind a read
 
 
@@ -62,7 +63,7 @@ class _BlockingVisa:
             if self.streams:
                 return self._resource.read_bytes(1)  # a longer read loses what it had when it times out
             with self._turn:
-                self._resource.timeout = MESSAGE_SLICE_MS
+                self._resource.timeout = min(MESSAGE_SLICE_MS, self._timeout_ms // 2 + 1)
                 return self._resource.read_raw() + self._ending  # the bus may mark the end in place of a character
         except pyvisa.VisaIOError as error:
             if error.error_code == StatusCode.error_timeout:
@@ -84,4 +85,6 @@ async def open_port(table: Visa, trace: Trace | None) -> Port:
         link = await open_in_thread(lambda: _BlockingVisa(table), _BlockingVisa.close)
     except Exception as error:  # backends raise plain Exception
         raise DeviceError(f"Can't open {table.resource}: {error}. Check its name with `pyvisa-shell`.") from None
-    return ThreadedPort(table.resource, trace, link)
+    port = ThreadedPort(table.resource, trace, link)
+    port.lag_s = STREAM_LAG_S
+    return port

@@ -47,7 +47,7 @@ class Firmware(ABC):
             self.send_in_two(data + ending)
         elif fault != "missing":
             if fault == "late":
-                pause(LATENESS * self._timeout_s)
+                pause(self.subject.faults.late_s or LATENESS * self._timeout_s)
             self.send_copies(data + ending, 2 if fault == "doubled" else 1)
 
     def send_in_two(self, data: bytes) -> None:

@@ -64,7 +64,7 @@ class MirrorFirmware(Firmware):
             self.reboot()
 
     def tick(self) -> None:
-        if self._booting and time.monotonic() >= self.booted_at + BOOTING * self._table.boot_s:
+        if self._booting and time.monotonic() >= self.booted_at + BOOTING * (self._table.boot_s or 0):
             self._booting = False
             if self._table.banner:
                 self._send(self._spell(parts(self._table.banner), []))

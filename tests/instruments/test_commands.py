@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import LIMEN, command, command_json
@@ -11,11 +12,12 @@ from limen.controller.errors import InputError
 
 
 def test_a_probe_of_the_served_instrument_fires_only_when_given_a_level(tmp_path):
-    ledger, spec = tmp_path / "ledger", tmp_path / "spec.json"
+    ledger = tmp_path / "ledger"
     with subprocess.Popen([*LIMEN, "simulate", "--json", "--ledger", ledger], stdout=subprocess.PIPE) as served:
         try:
-            port = json.loads(served.stdout.readline())["port"]
-            spec.write_text(json.dumps(simulators.PLAIN | {"device": simulators.PLAIN["device"] | {"port": port}}))
+            where = json.loads(served.stdout.readline())
+            spec = where["spec"]
+            assert Path(where["port"]).is_char_device()
             assert "'OFF\\n'" in command("probe", spec, check=0).stdout
             assert command_json("probe", spec, "--level", 21, check=2)["error"]["code"] == "outside_limits"
             fired = command_json("probe", spec, "--level", 19.5)

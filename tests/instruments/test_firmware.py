@@ -91,12 +91,12 @@ def test_the_board_itself_refuses_an_old_boot_id_an_old_step_and_a_bad_line(boar
             port.write(f"{line}\n".encode())
             return port.readline().decode().strip()
 
-        boot = ask("HELLO").split()[1]
+        boot = until(lambda: ask("HELLO").partition(" ")[2])  # bytes are lost while it starts
         assert ask(f"STIM {boot} 0000000a 2 120") == ask(f"STIM {boot} 0000000a 2 120") == "Y 0000000a 2 1"
         assert ask(f"STIM {boot} 0000000a 1 120") == "STALE"
         assert ask(f"STIM {boot} 0000000a 3 255") == "RANGE 0000000a 3"
         assert ask(f"STIM {boot} 0000000a 3 12OFF") == ask(f"STIM {boot} 0000000a 3 {120:060d}") == "BAD"
         board.tell(b"r")
-        until(lambda: ask("HELLO") not in ("BAD", f"BOOT {boot}"))  # bytes are lost while it starts
+        until(lambda: ask("HELLO") not in ("BAD", f"BOOT {boot}"))
         assert ask(f"STIM {boot} 0000000a 2 120") == "REBOOTED"
     assert board.pulses() == [(120, 1)]

@@ -98,7 +98,7 @@ def test_any_spec_can_be_rehearsed_with_its_tracks_and_its_final_levels(daemon):
 
 
 SENSORS = {
-    "that speaks when triggered": SERIAL | {"trial": [{"expect": "Y {y}"}], "timeout_s": 0.1},
+    "that speaks when triggered": SERIAL | {"trial": [{"expect": "Y {y}"}], "timeout_s": 0.1, "late_s": 5},
     "on ZeroMQ": TABLES["zmq"] | {"timeout_s": 0.1},
 }
 
@@ -106,7 +106,7 @@ SENSORS = {
 @pytest.mark.parametrize("sensor", SENSORS)
 def test_a_late_reading_from_a_sensor_is_lost_and_never_credited_to_another_step(daemon, sensor):
     device = SERIAL | {"trial": [{"send": "STIM {x}"}], "sensor": SENSORS[sensor], "on_doubt": "skip"}
-    with rehearsal(daemon, spec_of(device), faults=["late@3"]) as (status, instrument):
+    with rehearsal(daemon, spec_of(device), faults=["late@3"], late_s=0.4) as (status, instrument):
         rows = rows_of(status)
     assert (status.state, rows[2]["outcome"]) == ("finished", "lost")
     for row, stimulus in zip(rows, instrument.stimuli, strict=True):

@@ -39,6 +39,7 @@ def sending(send, expect="Y {y}", **keys):
         (sending("STIM"), "nothing sends the level"),
         (sending("STIM {x} {chanel}"), "nothing gives {chanel}"),
         (sending("STIM {x}", "OK"), "nothing reads the response"),
+        (SERIAL | {"trial": [*SERIAL["trial"], {"send": "GO", "fire": True}]}, "response after firing"),
         (sending("STIM {x}", until="y == 1"), "would repeat the stimulus"),
         (sending("STIM {x}", require=["__import__('os')"]), "not a condition"),
         (SERIAL | {"reject_if": ["noise > 1"]}, "no number of that name"),

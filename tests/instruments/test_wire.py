@@ -24,6 +24,7 @@ async def in_doubt(firing, match):
         (b"Y yes\n", {"codes": {"yes": 1, "no": 0}}, 1),
         (b"Y 4>", {"reply_end": ">"}, 4),
         (b"10\n5\n", {"echo": True, "trial": [{"send": "{x}", "expect": "{y}"}]}, 5),
+        (b"10\n5\n", {"echo": True, "trial": [{"send": "{x}"}, {"expect": "{y}"}]}, 5),
         (b"a,b,00FF,c\n", {"trial": [{"send": "{x}", "expect": "{_},{_},{y:04X},{_}"}]}, 255),
         (b"7\n8\n", {"trial": [{"send": "{x}", "expect": "{first}"}, {"expect": "{y}"}]}, 8),
         (b"Y 0 5\nY 1 6\n", {"trial": [{"send": "{x}", "expect": "Y {step} {y}"}]}, 6),
@@ -127,6 +128,15 @@ async def test_a_board_that_reboots_when_opened_loses_no_trial(keys):
     setup = [{"send": "MODE 2", "expect": "OK"}]
     async with simulated("serial", boot_s=0.2, setup=setup, **keys) as (device, instrument):
         assert (await device.fire(order(1))).y == instrument.stimuli[0]["y"]
+
+
+async def test_a_usb_port_is_given_time_to_boot_though_the_spec_does_not_ask(tmp_path):
+    async with puppet() as (_, far):
+        (tmp_path / "ttyACM0").symlink_to(far.wire.address)
+        device = device_for(SERIAL | {"port": str(tmp_path / "ttyACM0")})
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(device.open(), 0.1)
+        await device.close()
 
 
 async def test_a_banner_in_mid_run_stops_the_step_and_the_set_up_is_sent_again():

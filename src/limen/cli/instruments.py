@@ -1,12 +1,15 @@
 """Commands for connecting an instrument."""
 
 import signal
+import tempfile
 import threading
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
+from limen.cli.connection import InstrumentsOption
 from limen.cli.output import JsonFlag, console, print_json
 
 ADDRESSES = ("port", "endpoint", "resource")
@@ -44,11 +47,13 @@ def probe(
         float | None, typer.Option("--level", "--x", help="Also give one stimulus, at this level.")
     ] = None,
     track: Annotated[str | None, typer.Option(help="The track of that stimulus. Default: the first.")] = None,
+    instruments: InstrumentsOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Set up an instrument and make it safe, showing the bytes each way. Fires nothing unless given a level."""
     from limen.controller import system
-    from limen.controller.spec import parse_spec
+    from limen.controller.server.instruments import Instruments
+    from limen.controller.spec import parse_spec, read_spec
     from limen.drivers.probing import Probe, Traffic
 
     def show(traffic: Traffic) -> None:
@@ -56,7 +61,10 @@ def probe(
             arrow = "->" if traffic.direction == "sent" else "<-"
             console().print(f"{traffic.time_s:8.3f} s  {arrow} {traffic.address}  {traffic.data!a}", soft_wrap=True)
 
-    session = Probe(parse_spec(spec), show)
+    named = Instruments(instruments)
+    parsed = parse_spec(named.expand(read_spec(spec)))
+    named.check(parsed)
+    session = Probe(parsed, show)
     reading = system.run_loop(session.run(level, track))
     if as_json:
         print_json({"traffic": session.traffic, "fired": reading is not None, "reading": reading})
@@ -75,6 +83,7 @@ def simulate(
     fault: Annotated[
         list[str] | None, typer.Option(help="Such as late@7 (the 7th stimulus) or garbled=0.05 (a chance).")
     ] = None,
+    late_s: Annotated[float | None, typer.Option(help="How long a late reply takes. Default: 1.5 time-outs.")] = None,
     model: Annotated[
         str | None, typer.Option(help="magstim or sr400: keep to that instrument's protocol, not the spec's scripts.")
     ] = None,
@@ -84,18 +93,24 @@ def simulate(
 ) -> None:
     """Serve a simulated instrument that speaks a spec's protocol, until Ctrl-C."""
     from limen import simulators
+    from limen.controller.spec import read_spec
 
+    raw = read_spec(spec) if spec else simulators.PLAIN
     done = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: done.set())
-    with simulators.serve(
-        spec or simulators.PLAIN, ledger=ledger, faults=fault or (), seed=seed, tcp=tcp, model=model, speed=speed
-    ) as served:
+    serving = simulators.serve(
+        raw, ledger=ledger, faults=fault or (), late_s=late_s, seed=seed, tcp=tcp, model=model, speed=speed
+    )
+    with serving as served, tempfile.TemporaryDirectory(prefix="limen-") as folder:
         served.serving.add_done_callback(lambda _: done.set())
+        rehearsal = Path(folder) / "rehearsal.json"
+        title = f"Rehearsal: {raw.get('title') or 'a simulated instrument'}"[:200]
+        rehearsal.write_bytes(msgspec.json.encode(raw | {"title": title, "device": served.device}))
         if as_json:
-            print_json({**_address(served.device), "device": served.device})
+            print_json({**_address(served.device), "spec": str(rehearsal), "device": served.device})
         else:
-            console().print(_instructions(served.device, scripts=spec is None), soft_wrap=True)
+            console().print(_instructions(served.device, rehearsal), soft_wrap=True)
         while not done.wait(0.5):  # Windows delivers Ctrl-C only between waits
             pass
 
@@ -104,12 +119,8 @@ def _address(table: dict[str, Any]) -> dict[str, str]:
     return {key: table[key] for key in ADDRESSES if key in table}
 
 
-def _instructions(device: dict[str, Any], *, scripts: bool) -> str:
-    lines = ["Serving a simulated instrument until Ctrl-C. Put these keys in your spec:"]
-    for name, table in (("device", device), ("device.sensor", device["sensor"])):
-        if table:
-            keys = {"driver": table["driver"], **_address(table)}
-            lines += ["", f"[{name}]", *(f'{key} = "{value}"' for key, value in keys.items())]
-    if scripts:
-        lines += ['trial = [{ send = "STIM {x}", expect = "Y {y}" }]', 'safe = [{ send = "OFF" }]']
-    return "\n".join(lines)
+def _instructions(device: dict[str, Any], rehearsal: Path) -> str:
+    lines = ["Serving a simulated instrument until Ctrl-C, at:", ""]
+    for name, table in (("device", device), ("device.sensor", device["sensor"] or {})):
+        lines += [f'    {name}.{key} = "{value}"' for key, value in _address(table).items()]
+    return "\n".join([*lines, "", "To rehearse on it, in another terminal:", "", f"    limen run {rehearsal}"])

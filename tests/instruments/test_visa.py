@@ -1,0 +1,59 @@
+"""A LAN instrument on VXI-11 which, like one on GPIB or USB, speaks only when it is read."""
+
+import asyncio
+import contextlib
+import struct
+
+from instruments.rig import TABLES, device_for, eventually, order
+
+CREATE_LINK, WRITE, READ = 10, 11, 12
+TIMED_OUT, END = 15, 4
+
+
+class Meter:
+    """Answers "STIM x" with "Y x" and no line ending, unless x is 13."""
+
+    def __init__(self):
+        self.commands, self.reads, self._reply = [], 0, b""
+
+    async def serve(self, reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+            while True:
+                call = await reader.readexactly(int.from_bytes(await reader.readexactly(4)) & 0x7FFFFFFF)
+                result = await self._result(int.from_bytes(call[20:24]), call[40:])
+                reply = call[:4] + struct.pack(">5I", 1, 0, 0, 0, 0) + result
+                writer.write((len(reply) | 0x80000000).to_bytes(4) + reply)
+
+    async def _result(self, procedure, arguments):
+        if procedure == CREATE_LINK:
+            return struct.pack(">4I", 0, 1, 0, 1024)
+        if procedure == WRITE:
+            command = arguments[20:][: int.from_bytes(arguments[16:20])]
+            self.commands.append(command)
+            self._reply = b"Y " + command[5:-1] if command.startswith(b"STIM") and b"13" not in command else b""
+            await asyncio.sleep(0.003)  # a bus is not instant
+            return struct.pack(">2I", 0, len(command))
+        if procedure != READ:
+            return bytes(4)
+        self.reads += 1
+        reply, self._reply = self._reply, b""
+        if not reply:
+            await asyncio.sleep(int.from_bytes(arguments[8:12]) / 1000)
+        return struct.pack(">3I", 0 if reply else TIMED_OUT, END, len(reply)) + reply + bytes(-len(reply) % 4)
+
+
+async def test_it_is_read_only_when_a_reply_is_due_and_a_hung_read_lets_the_safe_state_through():
+    meter = Meter()
+    async with await asyncio.start_server(meter.serve, "127.0.0.1", 0) as server:
+        resource = f"TCPIP::127.0.0.1,{server.sockets[0].getsockname()[1]}::INSTR"
+        device = device_for(TABLES["visa"] | {"resource": resource, "backend": "py", "timeout_s": 600})
+        await device.open()
+        assert [(await device.fire(order(x, x))).y for x in (1, 2, 3)] == [1, 2, 3]
+        assert meter.reads == 3
+        firing = asyncio.create_task(device.fire(order(4, 13)))
+        await eventually(lambda: meter.reads == 4)
+        firing.cancel()
+        await asyncio.wait([firing])
+        await device.make_safe()
+        await device.close()
+    assert meter.commands == [b"STIM 1\n", b"STIM 2\n", b"STIM 3\n", b"STIM 13\n", b"OFF\n"]
