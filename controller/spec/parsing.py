@@ -40,7 +40,8 @@ def read_spec(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise SpecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise SpecError(
-            f"{path} can't be parsed: {error}. Look there for a curly quote, a no-break space or a comma for a decimal point."
+            f"{path} can't be parsed: {error}. "
+            "Look there for a curly quote, a no-break space or a comma for a decimal point."
         ) from None
 
 
