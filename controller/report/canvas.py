@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from limen.controller.estimates.problem import Array
 
-WIDE, NARROW = (680, 230), (332, 215)
+WIDE, NARROW, SMALL = (680, 230), (332, 230), (244, 185)
 CHARACTER_PX = 6.4
 _TOP, _RIGHT, _BOTTOM = 8, 12, 38
 
@@ -54,9 +54,9 @@ class Plot:
     def __init__(self, size: tuple[int, int], x: Scale, y: Scale, title: str, caption: str) -> None:
         (self.width, self.height), self.x, self.y, self.title, self.caption = size, x, y, title, caption
         up = y.ticks(6)
-        self.left, self.top = 26 + round(CHARACTER_PX * _longest(up)), _TOP
+        self.left, self.top = 24 + round(CHARACTER_PX * _longest(up)), _TOP
         self.inner_width, self.inner_height = self.width - self.left - _RIGHT, self.height - _TOP - _BOTTOM
-        across = x.ticks(max(2, min(9, int(self.inner_width / (CHARACTER_PX * _longest(x.ticks(6)) + 22)))))
+        across = x.ticks(max(2, min(9, int(self.inner_width / (CHARACTER_PX * _longest(x.ticks(6)) + 14)))))
         self.x_ticks = [(round(share * self.inner_width, 1), label) for share, label in across]
         self.y_ticks = [(round((1 - share) * self.inner_height, 1), label) for share, label in up]
         self.paths: list[tuple[str, str]] = []

@@ -60,18 +60,18 @@ class Curve:
 
         caption = "Dots are mean responses, larger for more trials. " + self._about_curve()
         plot = Plot(
-            NARROW,
+            subject.size or NARROW,
             subject.level_scale(subject.flip(self._trials.x)),
             Scale(height(spanned), _MEASURES[target.response], log=log),
             "Responses",
-            caption + (" Open dots are counts of zero." if log and not means.all() else ""),
+            caption + (" Open dots at the foot are counts of zero." if log and not means.all() else ""),
         )
         self._mark_answer(plot, float(height(target.p)))
         if self._line:
             steep = np.linspace(self._bounds[0], self._bounds[2], 9)
             places = np.union1d(np.linspace(plot.x.low, plot.x.high, POINTS), steep)
             plot.line("curve", places, height(self._model.mean(self._line.eta(subject.flip(places))), 1e-300))
-        radii, zero = 2.2 + 3.8 * np.sqrt((sizes - sizes.min()) / sizes.max()), log & (means == 0)
+        radii, zero = 2.4 + 3.2 * np.sqrt((sizes - sizes.min()) / sizes.max()), log & (means == 0)
         for kind, chosen in (("group", ~zero), ("miss", zero)):
             plot.scatter(kind, subject.flip(levels[chosen]), height(means[chosen]), radii[chosen])
         return plot
@@ -96,9 +96,11 @@ class Curve:
             if self._line is None:
                 return None
             values = np.array([self._curve_score(self._line, root) for root in subject.flip(places)])
-            caption = "The rule holds none here, so this is the fitted curve's, as it slides along the levels."
+            caption = "Responses seen, less those the curve expects with its threshold here. The rule keeps no S(t)."
         drawn = np.abs(values) < 1e150
-        plot = Plot(NARROW, across, Scale(np.append(values[drawn], 0), "S(t)"), "Score function", caption)
+        plot = Plot(
+            subject.size or NARROW, across, Scale(np.append(values[drawn], 0), "S(t)"), "Score function", caption
+        )
         self._mark_answer(plot, 0)
         plot.line("curve", places[drawn], values[drawn])
         return plot
@@ -119,7 +121,7 @@ class Curve:
 def _groups(trials: Trials, binary: bool) -> tuple[Array, Array, Array]:
     """The mean level, mean response and size of each level's trials, or of each bin's if levels are many."""
     levels, labels = np.unique(trials.x, return_inverse=True)
-    bins = min(MAX_GROUPS, 4 + math.isqrt(trials.n)) if binary else 2 * MAX_GROUPS
+    bins = min(MAX_GROUPS, 6 + math.isqrt(trials.n)) if binary else 2 * MAX_GROUPS
     if len(levels) > bins:
         slots = np.floor((trials.x - levels[0]) / np.ptp(levels) * (bins - 1) + 0.5)
         labels = np.unique(slots, return_inverse=True)[1]

@@ -13,6 +13,7 @@ from limen.controller.journal import SUFFIX, Reader, Record
 from limen.controller.machine.state import RunState
 from limen.controller.machine.summary import ESTIMATOR_VERSION, summariser
 from limen.controller.report import listing
+from limen.controller.report.canvas import SMALL
 from limen.controller.report.templating import environment
 from limen.controller.report.tracks import interval_bars, track_views
 from limen.controller.results import Guarantee
@@ -69,7 +70,7 @@ def _contents(ledger: Ledger) -> dict[str, Any]:
         "state": state,
         "status": status,
         "latest": max(last, default=state.started),
-        "views": track_views(ledger, status),
+        "views": track_views(ledger, status, SMALL if len(status.tracks) > 1 else None),
         "bars": interval_bars(ledger, status),
         "rows": listing.abridged(ledger.rows),
         "incidents": listing.abridged(incidents),

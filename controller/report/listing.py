@@ -39,6 +39,8 @@ def spec_tables(spec: dict[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
     """Each table's heading, and its keys that have a value."""
     tables = [("", {key: spec.get(key) for key in ("title", "initial")})]
     tables += [(f"[{name}]", table) for name, table in spec.items() if isinstance(table, dict)]
+    if spec["device"]["driver"] != "simulated":  # a real run ignores it
+        tables = [table for table in tables if table[0] != "[simulation]"]
     tables += [("[[tracks]]", track) for track in spec.get("tracks", [])[:MAX_DETAILED]]
     for heading, table in tables:
         if lines := {key: _json(value) for key, value in table.items() if value not in (None, "", [], {})}:

@@ -17,7 +17,8 @@ class Subject(Struct, frozen=True):
     track: Track
     rows: list[Row]  # its steps, without catch trials
     estimate: Estimate
-    marks: int  # the most dots that a plot may have
+    marks: int = 1  # the most dots that a plot may have
+    size: tuple[int, int] | None = None  # of every plot, in place of its usual one
 
     def place(self, levels: ArrayLike) -> Array:
         levels = np.asarray(levels, float)
@@ -36,6 +37,6 @@ class Subject(Struct, frozen=True):
         """It takes in the threshold, and as much of the interval as leaves the levels readable."""
         stimulus, bounds = self.track.spec.stimulus, self.bounds(self.estimate)
         places = np.append(places, bounds[1:2])
-        reach = np.ptp(places) or self.track.problem.spread
+        reach = 4 * (np.ptp(places) or self.track.problem.spread)
         spanned = np.append(places, np.clip(bounds, places.min() - reach, places.max() + reach))
         return Scale(spanned, f"Level ({stimulus.unit})" if stimulus.unit else "Level", log=stimulus.scale == "log")

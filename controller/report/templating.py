@@ -5,7 +5,7 @@ import re
 import jinja2
 from markupsafe import Markup
 
-from limen.controller.report import wording
+from limen.controller.report.wording import aim, cause, happening, level, moment, sentence, words
 
 # Control characters, and the marks that would reorder the numbers after them.
 _STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,6 +29,6 @@ def environment(*packages: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    helpers = (wording.level, wording.words, wording.moment, wording.aim, wording.happening, wording.cause)
+    helpers = (aim, cause, happening, level, moment, sentence, words)
     made.filters |= {helper.__name__: helper for helper in helpers} | {"grouped": "{:,}".format}
     return made

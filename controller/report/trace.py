@@ -35,22 +35,26 @@ def trace(subject: Subject) -> Plot:
 
     left_out, pending = _unfitted(subject)
     kept = _thinned(levels, subject.marks, log)
-    places = np.concatenate([levels, left_out[1], pending])
+    narrowing = list(_narrowing(subject))
+    guess = subject.flip(np.array([track.problem.guess]))
+    places = np.concatenate([levels if count else guess, left_out[1], pending])
+    midway = next(bounds for trials, bounds in narrowing if 2 * trials >= count)  # the axis makes some room for it
+    places = np.append(places, midway.clip(places.min() - np.ptp(places) / 2, places.max() + np.ptp(places) / 2))
     plot = Plot(
-        WIDE,
+        subject.size or WIDE,
         Scale(along([1, max(count + len(pending), 5)]), "Trial", log=log, whole=True),
-        subject.level_scale(places if places.size else subject.flip(np.array([track.problem.guess]))),
+        subject.level_scale(places),
         "Levels",
         _caption(subject, len(kept), left_out.size > 0, pending.size > 0),
     )
-    for answered, stretch in itertools.groupby(_narrowing(subject), lambda known: known[1].size > 0):
+    for answered, stretch in itertools.groupby(narrowing, lambda known: known[1].size > 0):
         if answered:
             trials, bounds = map(np.array, zip(*stretch, strict=True))
             plot.line("band", along([*trials, *trials[::-1]]), [*bounds[:, 0], *bounds[::-1, 2]])
     for value in subject.bounds(subject.estimate)[1:2]:
         plot.rule("answer", value)
     plot.line("path", along(kept + 1), levels[kept])
-    radius = 3.0 if len(kept) <= 100 else 1.9
+    radius = min(max(0.45 * plot.inner_width / (len(kept) + 1), 1.7), 3.0)
     for kind, chosen in (("miss", kept[~above[kept]]), ("hit", kept[above[kept]])):
         plot.scatter(kind, along(chosen + 1), levels[chosen], radius)
     plot.crosses("left-out", along(left_out[0]), left_out[1])
@@ -98,7 +102,7 @@ def _caption(subject: Subject, drawn: int, left_out: bool, pending: bool) -> str
         "Filled: a response; open: none." if single else "Filled: a response above the target; open: at or below it.",
         left_out and "Crosses: void or lost.",
         pending and "Dashed ring: no outcome yet.",
-        "The band is the 95% interval as it stood at each trial"
+        "The band is the 95% interval from the trials up to there"
         + ("." if subject.estimate.value is None else ", and the line is the threshold."),
         drawn < count and f"{drawn} of the {count:,} trials are drawn, the highest and the lowest among them.",
     ]

@@ -1,5 +1,6 @@
 """What a page says about each track, beside its estimate."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -28,18 +29,22 @@ class TrackView(Struct, frozen=True):
     plots: list[Plot]
 
 
-def track_views(ledger: Ledger, status: Status) -> list[TrackView]:
+def track_views(ledger: Ledger, status: Status, size: tuple[int, int] | None = None) -> list[TrackView]:
     rows: dict[str, list[Row]] = defaultdict(list)
     for row in ledger.rows:
         if row.advised is not None:
             rows[row.track].append(row)
     detailed = status.tracks[:MAX_DETAILED]
     marks = min(MARKS_IN_PLOT, MARKS_IN_PAGE // len(detailed))
-    return [_view(track, ledger.state.lanes[track.name], rows[track.name], marks) for track in detailed]
+    views = []
+    for track in detailed:
+        lane = ledger.state.lanes[track.name]
+        views.append(_view(track, lane, Subject(lane.track, rows[track.name], track.estimate, marks, size)))
+    return views
 
 
-def _view(status: TrackStatus, lane: Lane, rows: list[Row], marks: int) -> TrackView:
-    subject = Subject(lane.track, rows, status.estimate, marks)
+def _view(status: TrackStatus, lane: Lane, subject: Subject) -> TrackView:
+    rows = subject.rows
     facts = [*_about_steps(lane, rows), *_about_responses(lane, [row for row in rows if row.fitted])]
     plots = [trace(subject)] if rows else []
     if lane.track.trials.n:
@@ -62,8 +67,7 @@ def _about_steps(lane: Lane, rows: list[Row]) -> Iterator[Fact]:
         yield "Left out", ", ".join(f"{count:,} {words(outcome)}" for outcome, count in left_out.items())
     if lane.catch_trials:
         mean = lane.catch_responses / lane.catch_trials
-        total = f"{lane.catch_trials:,}, kept out of the fit"
-        yield "Catch trials", f"{total}; responses total {lane.catch_responses:g}, or {mean:.3g} a trial"
+        yield "Catch trials", f"{lane.catch_trials:,}, not in the fit, with mean response {mean:.3g}"
 
 
 def _about_responses(lane: Lane, trials: list[Row]) -> Iterator[Fact]:
@@ -73,20 +77,21 @@ def _about_responses(lane: Lane, trials: list[Row]) -> Iterator[Fact]:
     if target.response != "binary":
         return
     hits, misses = [row.x for row in trials if row.y], [row.x for row in trials if row.y != target.batch]
-    if hits and misses:
+    if hits and misses and not (target.guess_rate or target.lapse_rate):  # with those, any levels overlap
         rising = target.direction == "rising"
         hit, miss = (min(hits), max(misses)) if rising else (max(hits), min(misses))
         overlap = "Yes" if (hit < miss if rising else hit > miss) else "No"
         down, up = ("down", "up") if rising else ("up", "down")
         yield "Overlap", f"{overlap}: responses {down} to {level(hit)}, non-responses {up} to {level(miss)}"
     if target.batch == 1 and 0 < len(trials) <= MAX_SEQUENCE:
-        yield "Sequence", "".join("X" if row.y else "O" for row in trials) + " (X is a response)"
+        letters = "".join("X" if row.y else "O" for row in trials)
+        yield "Sequence", f"{textwrap.fill(letters, 5)} (X is a response)"
 
 
 def interval_bars(ledger: Ledger, status: Status) -> dict[str, list[float]]:
     """Each track's low end, value and high end as percentages of one axis, if the tracks can share one."""
     stimuli = {(lane.spec.stimulus.unit, lane.spec.stimulus.scale) for lane in ledger.state.lanes.values()}
-    subjects = {each.name: Subject(ledger.state.lanes[each.name].track, [], each.estimate, 0) for each in status.tracks}
+    subjects = {each.name: Subject(ledger.state.lanes[each.name].track, [], each.estimate) for each in status.tracks}
     bounds = {name: subject.bounds(subject.estimate) for name, subject in subjects.items()}
     bounds = {name: ends for name, ends in bounds.items() if ends.size}
     if len(stimuli) > 1 or len(bounds) < 2:

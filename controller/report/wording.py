@@ -14,6 +14,10 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
+def sentence(text: str | None) -> str:
+    return text[0].upper() + text[1:] if text else ""
+
+
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
 
@@ -53,5 +57,5 @@ def happening(event: events.Event) -> str:
 
 def cause(event: events.Event) -> str:
     if isinstance(event, events.Finished):
-        return event.status.reason or ""
-    return getattr(event, "note", "") or getattr(event, "reason", "")
+        return sentence(event.status.reason)
+    return getattr(event, "note", "") or sentence(getattr(event, "reason", ""))

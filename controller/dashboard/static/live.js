@@ -50,7 +50,8 @@ async function refresh() {
 async function follow() {
   const began = performance.now();
   if (!document.hidden) await refresh();
-  setTimeout(follow, Math.min(Math.max(POLL_MS, performance.now() - began), 5 * POLL_MS));
+  const drawing = trouble.textContent ? 0 : performance.now() - began; // a heavy page is asked for less often
+  setTimeout(follow, Math.max(POLL_MS, Math.min(drawing, 5 * POLL_MS)));
 }
 
 function say(text, ok) {
