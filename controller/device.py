@@ -48,6 +48,10 @@ class Device(Protocol):
     def prepares(self) -> bool:
         """Whether `prepare` talks to the instrument. If not, a step needs only one sync."""
 
+    @property
+    def keeps_final_level(self) -> bool:
+        """Whether `make_safe` has a use for `final`."""
+
     async def open(self, *, set_up: bool = True) -> None:
         """Connects, waits for the instrument and sets it up, which can't fire. `make_safe` needs no set-up."""
 

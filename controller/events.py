@@ -105,6 +105,12 @@ class Interrupted(Event, frozen=True):
     crash: bool
 
 
+class NotMadeSafe(Event, frozen=True):
+    """The safe state could not be sent to the instrument of a run that was not driving."""
+
+    note: str
+
+
 class Resumed(Event, frozen=True):
     pass
 
@@ -143,6 +149,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "noted": Noted,
     "paused": Paused,
     "interrupted": Interrupted,
+    "not_made_safe": NotMadeSafe,
     "resumed": Resumed,
     "repaired": Repaired,
     "ended": Ended,

@@ -77,7 +77,7 @@ class _Watcher:
 def _serve(folder, endpoint, ready, watcher):
     from limen.cli import main
 
-    os.dup2(ready.fileno(), 1)
+    sys.stdout = os.fdopen(os.dup(ready.fileno()), "w")
     os.dup2(os.open(Path(folder, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
     sys.argv = ["limen", "serve", "--state-dir", str(folder), "--endpoint", endpoint, "--json"]
     if watcher:

@@ -1,6 +1,10 @@
 """A track's place in a run."""
 
+import functools
+from collections.abc import Callable
+
 from limen.controller.machine.steps import Steps
+from limen.controller.results import Estimate
 from limen.controller.search import Track
 from limen.controller.spec import Spec
 from limen.controller.status import Value
@@ -19,6 +23,7 @@ class Lane:
         self.ended: str | None = None
         self._steps = steps
         self._track: Track | None = Track(spec)
+        self._estimator: Callable[[], Estimate] | None = None
 
     @property
     def track(self) -> Track:
@@ -32,12 +37,19 @@ class Lane:
     def record(self, step: int, x: float, y: float, size: float) -> None:
         self.trials += 1
         self.previous, self.last_trial = (x,), step
+        self._estimator = None
         if self._track is not None:
             self._track.record(x, y, size)
+
+    def estimator(self) -> Callable[[], Estimate]:
+        """The track's estimator, which runs once for each state of its trials."""
+        if self._estimator is None:
+            self._estimator = functools.cache(self.track.estimator())
+        return self._estimator
 
     def may_have_had(self, x: float) -> None:
         levels = (*self.previous, x)
         self.previous, self.last_trial = (min(levels), max(levels)), 0
 
     def forget_fit(self) -> None:
-        self._track = None
+        self._track = self._estimator = None

@@ -138,6 +138,10 @@ class RunState:
         self._require_unfinished()
         self.paused, self.interrupted, self.reason = True, True, CRASH if event.crash else SHUTDOWN
 
+    def _not_made_safe(self, event: events.NotMadeSafe) -> None:
+        if self.reason and event.note not in self.reason:
+            self.reason += f" {event.note}"
+
     def _resumed(self, _: events.Resumed) -> None:
         self._require_unfinished()
         self.paused, self.interrupted, self.reason = False, False, None

@@ -17,7 +17,7 @@ _UNKNOWN = Estimate(status="too_few_trials")
 
 def summariser(state: RunState, journal: str = "", head: str = "") -> Callable[[], Status]:
     """The status as of now, as a job that another thread can run while the run goes on."""
-    tracks = [(_track_status(lane), lane.track.estimator()) for lane in state.lanes.values()]
+    tracks = [(_track_status(lane), lane.estimator()) for lane in state.lanes.values()]
     status = Status(
         run=state.header.run,
         state=state.phase,

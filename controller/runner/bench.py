@@ -1,16 +1,22 @@
 """What the runs of one process share: the drivers, the disk and the instruments."""
 
+import asyncio
 import time
 
 from limen.controller.device import Device, DeviceFactory
 from limen.controller.errors import BusyError
 from limen.controller.runner.disk import Disk
 
+# Steps that may be on their way to the disk at once. The others wait their turn, which keeps each round of the
+# event loop short, so that a stop or a status doesn't queue behind a step of every run.
+TURNS = 4
+
 
 class Bench:
     def __init__(self, make_device: DeviceFactory) -> None:
         self.make_device = make_device
         self.disk = Disk()
+        self.turns = asyncio.Semaphore(TURNS)
         self._owners: dict[str, str] = {}
         self._last_stimulus: dict[str, float] = {}
 

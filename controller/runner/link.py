@@ -21,6 +21,7 @@ class Link:
         self.last_stimulus = last_stimulus  # on the monotonic clock
         self.is_open = False
         self.safe = True
+        self.warning = ""  # why the last attempt at the safe state failed
         self._touched = False  # a set-up that fails halfway may still have armed it
 
     async def open(self) -> None:
@@ -35,6 +36,7 @@ class Link:
 
     async def rest(self, final: dict[str, Order] | None = None) -> str:
         """Sends the safe state, over a new connection if need be, and closes. Returns a warning, or ""."""
+        self.warning = ""
         try:
             if not (self._touched and await self._made_safe(final)) and (final or not self.safe):
                 await self.device.close()
@@ -43,11 +45,11 @@ class Link:
                 self.safe = True
         except DeviceError as error:
             log.error("not made safe", cause=str(error))
-            return f" {UNSAFE}: {error}"
+            self.warning = f" {UNSAFE}: {error}"
         finally:
             self.is_open = self._touched = False
             await self.device.close()
-        return ""
+        return self.warning
 
     async def _made_safe(self, final: dict[str, Order] | None) -> bool:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 import structlog
 
 from limen.controller import events, rpc
-from limen.controller.errors import LimenError, StorageError
+from limen.controller.errors import LimenError, StateError, StorageError
 from limen.controller.machine import commands
 from limen.controller.machine.state import RunState
 from limen.controller.machine.summary import seal
@@ -55,15 +55,21 @@ class Run:
 
     async def recover(self, *, may_resume: bool) -> None:
         """Takes over a run that another process left. It gives no stimulus unless its spec says `auto_resume`."""
-        state = self.state
-        await self._commit([events.Interrupted(crash=True)] if state.phase == "running" else [])
-        if state.device and not state.seal:
-            link = self._hold()
-            link.safe = not state.interrupted
-            resumable = not state.in_doubt or commands.clears_doubt(state)
-            self._spawn(
-                self._restart(link, may_resume and state.interrupted and state.device.auto_resume and resumable)
-            )
+        state, device = self.state, self.state.device
+        if device is None or state.seal:
+            await self._commit([])
+            return
+        crashed = state.phase == "running"
+        interrupted = crashed or state.interrupted
+        with contextlib.suppress(StorageError):  # a full disk must not keep the safe state from being sent
+            await self._commit([events.Interrupted(crash=True)] if crashed else [])
+        link = self._hold()
+        link.safe = not interrupted
+        resumable = not state.in_doubt or commands.clears_doubt(state)
+        if may_resume and interrupted and device.auto_resume and resumable and not self.recorder.failure:
+            await self._commit(self._resumption())
+        else:
+            self._spawn(self._make_safe(link))
 
     async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt:
         match request:
@@ -83,16 +89,12 @@ class Run:
         return await self.recorder.status()
 
     async def halt(self, why: Halt) -> None:
-        if self._busy:
+        if not self._busy:
+            await self._commit(self._halt_unless_busy(why))
+        if self._task and self._busy:  # waits for no lock, which a slow disk may be holding
             self._halt = max(why, self._halt or why)
             if self._session:
                 self._session.halt(why)
-        elif why is Halt.STOP and self._link and not self._link.safe:
-            self._halt = why
-            self._spawn(self._restart(self._link, False))
-        else:
-            await self._commit(self._halt_at_rest(why))
-        if self._task and self._busy:
             await asyncio.wait([self._task], timeout=PATIENCE_S)
 
     async def idle(self) -> None:
@@ -114,6 +116,8 @@ class Run:
 
     def _resumption(self) -> Iterator[events.Event]:
         for event in commands.resume(self.state):
+            if self._busy:
+                raise StateError("The run is being stopped.")
             yield event
             if self.state.device:  # under the lock, so that a stop can't slip in between
                 self._spawn(self._drive())
@@ -134,8 +138,11 @@ class Run:
     async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
         try:
             await work
-            if self._halt:
-                await self._commit(self._halt_at_rest(self._halt))
+            while why := self._halt:
+                self._halt = None
+                await self._commit(self._halt_at_rest(why))
+        except StorageError:
+            pass  # the recorder has logged it, and the status shows it
         except Exception:
             log.exception("run failed", run=self.name)
             with contextlib.suppress(LimenError):
@@ -147,25 +154,33 @@ class Run:
 
     async def _drive(self) -> None:
         assert self.state.device
-        self._session = Session(self.recorder, self._hold(), self.state.device)
+        link = self._hold()
+        if not link.safe:
+            await self._make_safe(link)
+        self._session = Session(self.recorder, link, self.state.device, self._bench.turns)
         if self._halt:
             self._session.halt(self._halt)
         await self._session.run()
 
-    async def _restart(self, link: Link, resume: bool) -> None:
-        warning = await link.rest()
-        if resume and not self._halt:
-            await self._commit(commands.resume(self.state))
-            await self._drive()
-        elif warning:
-            await self._commit([events.Noted(warning.strip())])
+    async def _make_safe(self, link: Link) -> None:
+        if await link.rest():
+            await self._commit([events.NotMadeSafe(link.warning.strip())])
+
+    def _halt_unless_busy(self, why: Halt) -> Iterator[events.Event]:
+        if self._busy:  # a resume took the lock first
+            return
+        if why is Halt.STOP and self._link and not self._link.safe and not self.state.seal:
+            self._halt = why
+            self._spawn(self._make_safe(self._link))
+        else:
+            yield from self._halt_at_rest(why)
 
     def _halt_at_rest(self, why: Halt, reason: str = PAUSED) -> Iterator[events.Event]:
         state = self.state
         if state.seal:
             return
         if why is Halt.STOP:
-            yield seal(state, STOPPED)
+            yield seal(state, STOPPED + (self._link.warning if self._link else ""))
         elif why is Halt.PAUSE and (not state.paused or state.interrupted):
             yield events.Paused(reason)
 

@@ -34,9 +34,9 @@ GRACE_S = {Halt.SHUTDOWN: 1.0, Halt.STOP: 0.1}
 
 
 class Session:
-    def __init__(self, recorder: Recorder, link: Link, settings: Driven) -> None:
+    def __init__(self, recorder: Recorder, link: Link, settings: Driven, turns: asyncio.Semaphore) -> None:
         self._recorder, self._link = recorder, link
-        self._stepper = Stepper(recorder, link, settings)
+        self._stepper = Stepper(recorder, link, settings, turns)
         self._halt: Halt | None = None
         self._driving = asyncio.create_task(self._stepper.drive())
 
@@ -45,7 +45,7 @@ class Session:
         stepper = self._stepper
         stepper.halting = True
         stepper.abandoning |= why in GRACE_S
-        if not stepper.in_step:
+        if not stepper.in_step or isinstance(stepper.known, events.Observed):  # `_closing` journals the latter
             self._driving.cancel()
         elif why in GRACE_S:
             asyncio.get_running_loop().call_later(GRACE_S[why], self._driving.cancel)
@@ -56,7 +56,7 @@ class Session:
         try:
             await self._recorder.commit(self._closing(over, failure, warning))
         except StorageError:
-            log.error("not journalled", run=self._recorder.state.header.run, last_outcome=self._stepper.known)
+            log.error("perhaps not journalled", run=self._recorder.state.header.run, reply=self._stepper.last_reply)
 
     async def _outcome(self) -> tuple[str | None, str | None]:
         """Why the run is over, or else why it failed; neither if it was halted."""
@@ -74,7 +74,9 @@ class Session:
     async def _final_levels(self) -> dict[str, Order]:
         """Each track's threshold as a level that may follow its last, for instruments that are left set."""
         state = self._recorder.state
-        final = {}
+        final: dict[str, Order] = {}
+        if not self._link.device.keeps_final_level:
+            return final
         for track in (await self._recorder.status()).tracks:
             if track.estimate.value is not None:
                 lane = state.lanes[track.name]

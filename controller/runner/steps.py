@@ -1,6 +1,7 @@
 """The step protocol: sync the intent, send it, sync the outcome."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Iterator
 
@@ -22,15 +23,17 @@ class PauseNeededError(Exception):
 class Stepper:
     """Drives one instrument from a start or a resume until the run ends, fails or is halted."""
 
-    def __init__(self, recorder: Recorder, link: Link, settings: Driven) -> None:
+    def __init__(self, recorder: Recorder, link: Link, settings: Driven, turns: asyncio.Semaphore) -> None:
         self._recorder, self._state, self._link, self._settings = recorder, recorder.state, link, settings
         self._back_to_back = not (settings.gap_s or settings.jitter_s or link.device.prepares)
+        self._turns = turns
         self._failures = 0
         self._connected_once = False
         self.halting = False  # begin no further step
         self.abandoning = False  # nor send one that has begun
         self.in_step = False
         self.known: events.Event | None = None  # the open step's outcome, if it is known and not yet journalled
+        self.last_reply: events.Event | None = None
 
     async def drive(self) -> str | None:
         """The reason that the run is over, or None if it was halted."""
@@ -71,8 +74,10 @@ class Stepper:
             await self._recorder.commit([] if repeat else [intent, events.NotDelivered(intent.step, str(error))])
             await self._failed(error)
             return False
-        await self._recorder.commit(self._intend(intent) if repeat is None else [])
-        self.in_step = True
+        if repeat:
+            self.in_step, self.known = True, None
+        else:
+            await self._recorder.commit(self._intend(intent))
         return not self.abandoning
 
     def _intend(self, intent: events.Intent) -> Iterator[events.Event]:
@@ -93,14 +98,15 @@ class Stepper:
             self.known = (events.NotDelivered if certain else events.Doubted)(intent.step, str(error))
             await self._failed(error)
             return
-        self.known = outcome
+        self.known = self.last_reply = outcome
         if isinstance(outcome, events.Voided):
             await self._recorder.commit(self._conclude(outcome, go_on=False))
             self._count_failure(f"rejected: {outcome.note}")
             return
         self._failures = 0
         inside = outcome.x == intent.x or self._state.lanes[intent.track].spec.stimulus.contains(outcome.x)
-        await self._recorder.commit(self._conclude(outcome, go_on=inside and self._back_to_back))
+        async with contextlib.nullcontext() if self.halting else self._turns:
+            await self._recorder.commit(self._conclude(outcome, go_on=inside and self._back_to_back))
         if not inside:
             raise PauseNeededError(f"limits: the instrument says it gave {outcome.x}, outside the limits. Check it.")
 

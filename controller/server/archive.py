@@ -1,14 +1,18 @@
 """What can be said of a run from its file alone. Finished runs are served from here, and kept nowhere else."""
 
 import functools
+import os
 from collections import deque
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from limen.controller import system
 from limen.controller.errors import InputError
-from limen.controller.events import Finished
+from limen.controller.events import Finished, Interrupted
+from limen.controller.history import fold
 from limen.controller.journal import Reader, Record, last_record
+from limen.controller.machine.summary import summariser
 from limen.controller.status import Status
 
 
@@ -36,6 +40,18 @@ def verified(path: Path) -> Status | None:
 def _verified(path: Path, *_version: int) -> Status | None:
     last = deque(Reader(path), maxlen=1)
     return _sealed(path, last[0] if last else None)
+
+
+def onlooker(path: Path) -> Status:
+    """The status of any journal, even one that another process is writing. Nothing is written or sent."""
+    reader = Reader(path)
+    state = fold(reader)
+    if state.seal and state.sealed:
+        return replace(state.seal.status, journal=str(path), head=reader.head.decode())
+    if state.phase == "running" and (unheld := system.open_locked(path, os.O_RDONLY)) is not None:
+        os.close(unheld)
+        state.apply(Interrupted(crash=True))
+    return summariser(state, str(path), reader.head.decode())()
 
 
 def unavailable(path: Path, cause: Exception) -> Status:

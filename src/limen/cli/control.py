@@ -1,5 +1,6 @@
 """The commands that start, follow and steer the daemon's runs."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -40,8 +41,13 @@ def list_(endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
 
 def status(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     """Show a run's state and estimate."""
-    with reach(run, endpoint) as (session, name):
-        views.show_status(session.status(name), as_json, run)
+    if is_journal(run):
+        from limen.controller.server.archive import onlooker
+
+        views.show_status(onlooker(Path(run).resolve()), as_json, run)
+        return
+    with Client(endpoint) as client:
+        views.show_status(client.status(run), as_json)
 
 
 def watch(run: str, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:

@@ -46,7 +46,8 @@ def run(
     system.on_termination(_interrupt)
     with in_process(folder, instruments) as session:
         try:
-            status = _conduct(session, _open(session, name, raw, resumed=(folder / f"{name}.jsonl").exists()), as_json)
+            resumed = (folder / f"{name}.jsonl").exists()
+            status = _conduct(session, _open(session, name, raw, resumed), resumed, as_json)
         except KeyboardInterrupt:
             system.on_termination(lambda: None)  # nothing may cut the safe state short
             status = session.interrupt(name)
@@ -73,7 +74,7 @@ def _next_name(folder: Path, spec: Path, new: bool) -> str:
     return f"{stem}-{last if unfinished else last + 1}"
 
 
-def _open(session: Session, name: str, raw: dict[str, Any] | None, *, resumed: bool) -> Status:
+def _open(session: Session, name: str, raw: dict[str, Any] | None, resumed: bool) -> Status:
     try:
         status = session.status(name) if raw is None else session.start(raw, name)
     except RunExistsError:
@@ -88,7 +89,7 @@ def _open(session: Session, name: str, raw: dict[str, Any] | None, *, resumed: b
     return status
 
 
-def _conduct(session: Session, status: Status, as_json: bool) -> Status:
+def _conduct(session: Session, status: Status, resumed: bool, as_json: bool) -> Status:
     from limen.cli import prompt
     from limen.cli.watching import follow
 
@@ -97,7 +98,7 @@ def _conduct(session: Session, status: Status, as_json: bool) -> Status:
         return prompt.Prompt(session, session.resume(status.run) if status.failed else status).conduct()
     while True:
         if status.failed:
-            if attended and not prompt.confirm_resumption(session, status):
+            if not (prompt.confirm_resumption(session, status) if attended else resumed):
                 return session.status(status.run)
             try:
                 session.resume(status.run)
