@@ -11,6 +11,8 @@ from limen.controller.spec.device import Wired
 from limen.controller.spec.tables import MAX_MAGNITUDE
 from limen.controller.spec.templates import Condition, Value
 
+SAFE_REPLY_S = 2.0  # a hung instrument may delay a stop by this much, however long its trials take
+
 Readings = dict[str, Value]
 Trace = Callable[[str, Literal["sent", "received"], bytes], None]
 """Takes an instrument's address, a direction and the bytes."""

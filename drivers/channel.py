@@ -39,6 +39,8 @@ class Channel:
             latency_s = self._now() - asked_at
             if exchange.alone and (self._overdue or self.port.buffer):
                 await self._confirm(exchange, message, latency_s)
+            elif self._overdue:
+                self._overdue.write_off(message.data, exchange)
         except NotDeliveredError:
             raise
         except BaseException:
@@ -116,7 +118,7 @@ class Channel:
         deadline = self._now() + watch_s
         while watch_s and await self.port.wait(deadline):
             pass
-        self._overdue.write_off(message.data)
+        self._overdue.write_off(message.data, exchange)
         rest = self.port.buffer.copy()
         while other := self._dialect.replies.take(rest, exchange.patterns):
             if other.pattern is message.pattern and (watch_s or other.data != message.data):

@@ -53,5 +53,5 @@ class Compiled:
         self.requirements = [Condition(text) for text in source.require]
         self.until = Condition(source.until) if source.until else None
         read = {field.name for field in self.reply.fields} if self.reply else set()
-        self.anonymous = bool(read) and "step" not in read  # its reply carries data, but not the step
-        self.alone = self.anonymous  # and no other reply should follow it
+        self.anonymous = "step" not in read  # nothing in its reply says which step it belongs to
+        self.alone = self.anonymous and bool(read)  # its reply carries data, so no rival may come with it

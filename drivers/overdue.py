@@ -74,7 +74,8 @@ class Overdue:
         longest = time.monotonic() - like[0].asked_at + timeout_s
         return min(longest, max(min(timeout_s, LEAST_WATCH_S), LATENCIES_WATCHED * latency_s))
 
-    def write_off(self, data: bytes) -> None:
-        """The instrument has answered a later command, so replies like `data` are lost."""
+    def write_off(self, data: bytes, exchange: Compiled) -> None:
+        """The instrument has answered a later command. Unless that reply was watched, it settles only its own kind."""
         for debt in self._like(data):
-            self._debts.remove(debt)
+            if exchange.alone or debt.pattern.template == exchange.source.expect:
+                self._debts.remove(debt)

@@ -12,7 +12,7 @@ from limen.controller.spec import Levels, Spec, track_specs
 from limen.controller.spec.device import Scripted, Serial, Visa
 from limen.controller.spec.scripts import OF_A_STEP
 from limen.controller.spec.templates import Value
-from limen.drivers.bench import Readings, Trace
+from limen.drivers.bench import SAFE_REPLY_S, Readings, Trace
 from limen.drivers.channel import Channel
 from limen.drivers.dialect import Compiled, Dialect
 from limen.drivers.overdue import Overdue
@@ -226,7 +226,8 @@ class ScriptedInstrument:
             await self._make(exchange, {})
             return
         self._channel.discard()
-        answer = await self._channel.ask(exchange, {}, exchange.timeout_s)
+        timeout_s = exchange.source.timeout_s or min(exchange.timeout_s, SAFE_REPLY_S)
+        answer = await self._channel.ask(exchange, {}, timeout_s)
         self._require(exchange, answer.values if answer else {})
         await asyncio.sleep(exchange.source.wait_s)
 

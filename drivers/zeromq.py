@@ -1,6 +1,7 @@
 """Instruments that bind a ZeroMQ socket and speak JSON."""
 
 import contextlib
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,10 +13,11 @@ from limen.controller.errors import DeviceError, NotDeliveredError, SpecError
 from limen.controller.spec import Spec
 from limen.controller.spec.device import Zmq
 from limen.controller.spec.tables import MAX_MAGNITUDE
-from limen.drivers.bench import Readings, Trace
+from limen.drivers.bench import SAFE_REPLY_S, Readings, Trace
 from limen.drivers.claims import url_claims
 from limen.drivers.ports.base import SHOWN, Wakeup
 
+CONNECT_S = 5.0
 MAX_REPLY_BYTES = 2**16
 MAX_EXTRAS = 32
 MAX_TEXT = 200
@@ -105,7 +107,7 @@ class ZmqInstrument:
             return
         self._link = link = _Link(self._table.endpoint, self._trace)
         link.connect()
-        if not await link.until(_POLLOUT, link.wakeup.loop.time() + self._table.timeout_s):
+        if not await link.until(_POLLOUT, link.wakeup.loop.time() + min(self._table.timeout_s, CONNECT_S)):
             raise self._absence()
         if set_up and self._table.repeat_safe:
             self._boot_as_sent = (await self._ask({"hello": True}, lambda reply: "step" not in reply)).get("boot")
@@ -141,7 +143,9 @@ class ZmqInstrument:
     def abandon(self, *, asked: bool) -> None:
         """A reply names its step, so a late one does no harm."""
 
-    async def _ask(self, request: Mapping[str, object], answers: Callable[[_Reply], bool]) -> _Reply:
+    async def _ask(
+        self, request: Mapping[str, object], answers: Callable[[_Reply], bool], longest_s: float = math.inf
+    ) -> _Reply:
         await self.clear()
         link, endpoint, heard = self._link, self._table.endpoint, "nothing"
         assert link
@@ -149,8 +153,8 @@ class ZmqInstrument:
             link.send(msgspec.json.encode(request))
         except zmq.Again:
             raise self._absence() from None
-        now = link.wakeup.loop.time
-        deadline = now() + self._table.timeout_s
+        now, timeout_s = link.wakeup.loop.time, min(self._table.timeout_s, longest_s)
+        deadline = now() + timeout_s
         while await link.until(_POLLIN, deadline):
             data = link.receive()
             with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
@@ -161,7 +165,7 @@ class ZmqInstrument:
                 break
             await link.wakeup.sleep_until(0)  # a flood of strays must not hold up the loop
         raise DeviceError(
-            f"{endpoint} gave no answer to {msgspec.json.encode(request).decode()} in {self._table.timeout_s:g} s. "
+            f"{endpoint} gave no answer to {msgspec.json.encode(request).decode()} in {timeout_s:g} s. "
             f"It sent {heard}. Check the instrument; `limen probe SPEC` shows the messages going each way."
         )
 
@@ -171,7 +175,7 @@ class ZmqInstrument:
         if self._table.is_sensor and not self._link:
             await self.open(set_up=False)
         levels = {"final": {track: order.x for track, order in final.items()}} if final else {}
-        reply = await self._ask({"safe": True, **levels}, lambda reply: reply.get("step") is None)
+        reply = await self._ask({"safe": True, **levels}, lambda reply: reply.get("step") is None, SAFE_REPLY_S)
         if error := reply.get("error"):
             raise DeviceError(f"{self._table.endpoint} could not be made safe: {error!r:.200}. Check it at once.")
 

@@ -38,16 +38,16 @@ class PtyWire:
         self._ends: tuple[int, ...] = ()
 
     def plug(self) -> None:
-        assert sys.platform != "win32"
-        import fcntl
-        import termios
-        import tty
+        if sys.platform != "win32":
+            import fcntl
+            import termios
+            import tty
 
-        self._ends = ours, theirs = os.openpty()
-        tty.setraw(theirs)
-        fcntl.ioctl(ours, termios.TIOCPKT, struct.pack("i", 1))  # reports the flush with which a port is opened
-        os.set_blocking(ours, False)
-        self._link.symlink_to(os.ttyname(theirs))
+            self._ends = ours, theirs = os.openpty()
+            tty.setraw(theirs)
+            fcntl.ioctl(ours, termios.TIOCPKT, struct.pack("i", 1))  # reports the flush with which a port is opened
+            os.set_blocking(ours, False)
+            self._link.symlink_to(os.ttyname(theirs))
 
     def unplug(self) -> None:
         self._link.unlink(missing_ok=True)

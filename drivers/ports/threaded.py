@@ -61,7 +61,8 @@ class ThreadedPort(Port):
                 self._fail(item)
 
     async def wait(self, deadline: float) -> bool:
-        self._wanted.set()
+        if self._loop.time() < deadline:
+            self._wanted.set()
         try:
             return await super().wait(deadline)
         finally:

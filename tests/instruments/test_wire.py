@@ -84,8 +84,13 @@ async def test_a_reply_owed_to_an_earlier_run_or_process_is_waited_out(crashed):
         await device.close()
 
 
-async def test_a_late_refusal_does_not_pass_for_the_next_steps():
-    async with puppet({b"STIM": [b"", b"BUSY\n"]}, timeout_s=0.05, late_s=0, refusals=["BUSY"]) as (device, _):
+@pytest.mark.parametrize("expect", ["Y {y}", "OK"])
+async def test_a_late_refusal_does_not_pass_for_the_next_steps(expect):
+    trial = [{"send": "STIM {x}", "expect": expect}, {"send": "READ", "expect": "{y}"}]
+    async with puppet({b"STIM": [b"", b"BUSY\n"]}, trial=trial, timeout_s=0.05, late_s=0, refusals=["BUSY"]) as (
+        device,
+        _,
+    ):
         await device.open()
         await in_doubt(device.fire(order(1)), "no reply")
         await reopen(device)
