@@ -208,3 +208,10 @@ def test_the_demo_finds_its_threshold_and_its_journal_verifies():
     status = command_json("demo")
     assert status["estimate"]["low"] < 11.3 < status["estimate"]["high"]
     assert command_json("replay", status["journal"], "--head", status["head"])["sealed"]
+
+
+def test_a_run_that_never_began_does_not_stand_in_the_way_of_its_mended_spec(tmp_path):
+    absent = PLAIN["device"] | {"port": str(tmp_path / "absent")}
+    status = command_json("run", spec_file(tmp_path, SPEC | {"device": absent}), check=1)
+    assert status["state"] == "paused" and "absent" in status["reason"]
+    assert command_json("run", spec_file(tmp_path, SPEC | {"device": {"driver": "simulated"}}))["trials"] == 6

@@ -5,8 +5,8 @@ so that `limen status` and `limen --help` load neither NumPy nor SciPy.
 """
 
 import importlib
-import importlib.util
 import sys
+from typing import Annotated
 
 import typer
 
@@ -28,15 +28,28 @@ COMMANDS = {
 }
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("limen"))
+        raise typer.Exit
+
+
+def _limen(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Finds thresholds: the stimulus x at which the mean response is p."""
+
+
 def _app(wanted: str) -> typer.Typer:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Finds thresholds: the stimulus x at which the mean response is p.")(lambda: None)
+    app.callback()(_limen)
     entries = [
         (function.rstrip("_"), panel, module, function)
         for panel, modules in COMMANDS.items()
         for module, functions in modules.items()
         for function in functions
-        if importlib.util.find_spec(f"limen.cli.{module}")
     ]
     for name, panel, module, function in [entry for entry in entries if entry[0] == wanted] or entries:
         command = getattr(importlib.import_module(f"limen.cli.{module}"), function)

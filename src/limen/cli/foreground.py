@@ -51,6 +51,8 @@ def run(
         except KeyboardInterrupt:
             system.on_termination(lambda: None)  # nothing may cut the safe state short
             status = session.interrupt(name)
+            with contextlib.suppress(OSError):
+                print(file=sys.stderr)
     with contextlib.suppress(OSError):  # the terminal may be gone
         views.show_status(status, as_json, status.journal)
         if status.state != "finished" and not as_json:
@@ -63,15 +65,22 @@ def _interrupt() -> NoReturn:
 
 
 def _next_name(folder: Path, spec: Path, new: bool) -> str:
-    """A spec file's runs are numbered. The last is taken up again, unless it has finished."""
-    from limen.controller.server.archive import glance
-
+    """A spec file's runs are numbered. The last is taken up again if it is under way."""
     place = hashlib.sha256(os.fsencode(spec.resolve())).hexdigest()[:4]
     stem = f"{re.sub('[^A-Za-z0-9]+', '-', spec.stem).strip('-')[:60] or 'run'}-{place}"
     numbers = [path.stem.removeprefix(f"{stem}-") for path in folder.glob(f"{stem}-*.jsonl")]
     last = max((int(number) for number in numbers if number.isdecimal()), default=0)
-    unfinished = last and not new and glance(folder / f"{stem}-{last}.jsonl") is None
+    unfinished = last and not new and _is_under_way(folder / f"{stem}-{last}.jsonl")
     return f"{stem}-{last if unfinished else last + 1}"
+
+
+def _is_under_way(journal: Path) -> bool:
+    """Not finished, and not stillborn: after "no such port", a mended spec should simply run."""
+    from limen.controller.events import Intent
+    from limen.controller.journal import Reader
+    from limen.controller.server.archive import glance
+
+    return glance(journal) is None and any(isinstance(record.data, Intent) for record in Reader(journal))
 
 
 def _open(session: Session, name: str, raw: dict[str, Any] | None, resumed: bool) -> Status:

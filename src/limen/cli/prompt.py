@@ -83,6 +83,8 @@ class Prompt:
             except InputError as error:
                 _say(f"Not recorded. {error}", "red")
             self._status = self._session.status(self._run)
+        if self._status.state == "finished" and shown:
+            _say(f"\nTo correct that entry: limen amend {self._status.journal} {shown.step} --y Y --why TEXT", "dim")
         _say("")
         return self._status
 
