@@ -106,8 +106,10 @@ class ScriptedInstrument:
         self._open = channel = Channel(await self._connect(), self._dialect, self._overdue, wary=self._wary)
         if set_up:
             await self._set_up(channel, channel.port.boot_s if self._table.boot_s is None else self._table.boot_s)
-        else:  # a mere guess at a boot delay must not hold up the safe state
-            await channel.await_boot(self._table.boot_s or 0.0)
+        elif boot_s := self._table.boot_s:  # a mere guess at a boot delay must not hold up the safe state
+            booting = self._greet(channel, self._hello[0], boot_s) if self._hello else channel.await_boot(boot_s)
+            with contextlib.suppress(TimeoutError, DeviceError):
+                await asyncio.wait_for(booting, boot_s)
 
     async def _set_up(self, channel: Channel, boot_s: float) -> None:
         if not self._hello:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import io
+import os
 import re
 
 import serial
@@ -97,8 +98,9 @@ async def open_port(table: Serial, trace: Trace | None) -> Port:
     try:
         link = await open_in_thread(lambda: _connect(table), lambda link: link.close())
     except Exception as error:  # termios.error is no OSError, and a bad URL gives all sorts
-        advice = _ADVICE.get(getattr(error, "errno", 0), "Check the cable, and the name against `limen ports`.")
-        raise DeviceError(f"Can't open {table.port}: {getattr(error, 'strerror', None) or error}. {advice}") from None
+        number = getattr(error, "errno", None) or 0
+        advice = _ADVICE.get(number, "Check the cable, and the name against `limen ports`.")
+        raise DeviceError(f"Can't open {table.port}: {os.strerror(number) if number else error}. {advice}") from None
     port = _port(table.port, trace, link)
     if any(map(_MAY_BE_USB.search, claims(table))):
         port.boot_s = USB_BOOT_S

@@ -59,14 +59,14 @@ def test_motor_threshold(daemon, model):
     assert not model or status.estimate.low < spec["simulation"]["threshold"] < status.estimate.high
 
 
-def test_a_stimulator_stays_armed_through_a_long_gap_only_with_a_keep_alive(daemon):
-    spec = example("tms-motor-threshold.toml", 2, gap_s=1.2, jitter_s=0)
-    without = spec | {"device": spec["device"] | {"keep_alive": None}}
+def test_a_stimulator_stays_armed_through_a_long_wait_only_with_a_keep_alive(daemon):
+    spec = example("tms-motor-threshold.toml", 1, gap_s=0, jitter_s=0)
+    spec["device"]["trial"].insert(0, {"wait_s": 1.2})
     with contextlib.ExitStack() as stack:
         kept, left = (stack.enter_context(simulators.serve(spec, model="magstim", speed=100)) for _ in range(2))
         run = daemon.client.start(spec | {"device": kept.device}).run
-        other = daemon.client.start(without | {"device": left.device | {"keep_alive": None}}).run
-        assert daemon.settled(run).trials == 2
+        other = daemon.client.start(spec | {"device": left.device | {"keep_alive": None}}).run
+        assert daemon.settled(run).trials == 1
         until(lambda: any(entry["event"] == "lapsed" for entry in left.ledger))
         daemon.client.stop(other)
     assert "lapsed" not in [entry["event"] for entry in kept.ledger]

@@ -135,6 +135,14 @@ async def test_a_board_that_reboots_when_opened_loses_no_trial(keys):
         assert (await device.fire(order(1))).y == instrument.stimuli[0]["y"]
 
 
+@pytest.mark.parametrize(("answers", "boot_s"), [({b"HI": [b"HO\n"]}, 600), ({}, 0.02)])
+async def test_the_safe_state_after_a_crash_waits_only_until_the_board_is_up(answers, boot_s):
+    async with puppet(answers, hello={"send": "HI", "expect": "HO"}, boot_s=boot_s, timeout_s=600) as (device, far):
+        await device.open(set_up=False)
+        await device.make_safe()
+        await eventually(lambda: far.heard == b"HI\nOFF\n")
+
+
 async def test_a_usb_port_is_given_time_to_boot_though_the_spec_does_not_ask(tmp_path):
     async with puppet() as (_, far):
         (tmp_path / "ttyACM0").symlink_to(far.wire.address)

@@ -35,6 +35,13 @@ static void on_byte(avr_irq_t *irq, uint32_t value, void *unused) {
 
 static void quiet(avr_t *avr, const int level, const char *format, va_list arguments) {}
 
+static void reset(void) {
+  uint32_t no_flags = 0;  // or simavr prints the UART's output, and sleeps while it is polled
+  avr_reset(board);
+  losing = 0;
+  avr_ioctl(board, AVR_IOCTL_UART_SET_FLAGS('0'), &no_flags);
+}
+
 int main(int argc, char **argv) {
   static elf_firmware_t firmware;
   avr_global_logger_set(quiet);
@@ -46,8 +53,7 @@ int main(int argc, char **argv) {
   avr_init(board);
   firmware.frequency = 16000000;
   avr_load_firmware(board, &firmware);
-  uint32_t no_flags = 0;
-  avr_ioctl(board, AVR_IOCTL_UART_SET_FLAGS('0'), &no_flags);
+  reset();
   avr_irq_register_notify(uart(UART_IRQ_OUTPUT), on_byte, NULL);
   avr_irq_register_notify(pin('B', 5), on_gate, NULL);
 
@@ -57,7 +63,7 @@ int main(int argc, char **argv) {
     unsigned char byte;
     ssize_t got = read(STDIN_FILENO, &byte, 1);
     if (got == 0) return 0;
-    if (got == 1 && byte == 'r') avr_reset(board);
+    if (got == 1 && byte == 'r') reset();
     if (got == 1 && byte == 'm') lose_next = 1;
     if (read(port, &byte, 1) == 1) avr_raise_irq(uart(UART_IRQ_INPUT), byte);
   }
