@@ -8,9 +8,10 @@ from scipy import special
 from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.reading import Reading
 from limen.controller.estimates.refusals import level_text, limit_key
+from limen.controller.estimates.sides import SLIP
 
 FEWEST = 12  # trials, for a test of the residuals
-DRIFT_CHANCE = 0.02  # the nominal false-alarm rate of each test
+DRIFT_CHANCE = 0.012  # the nominal false-alarm rate of each test
 FIT_CHANCE = 0.005
 
 
@@ -67,7 +68,7 @@ def _fit(problem: Problem, trials: Trials, reading: Reading) -> str:
         surprises = np.where(np.abs(residuals.errors) > 0.9, residuals.errors**2 / residuals.variances, 0.0)
         worst = int(surprises.argmax())
         rarer = min(target.p, 1 - target.p)
-        if surprises[worst] * rarer > 100 * reading.dispersion and trials.n < 1000:
+        if surprises[worst] * rarer * SLIP > 0.6 * reading.dispersion and trials.n < 1000:
             level = level_text(problem, trials.x[worst])
             return f"a response at {level} contradicts the rest. Check it, or set target.lapse_rate or guess_rate."
     u = _distances(trials, reading)

@@ -17,6 +17,7 @@ ROOTS, SPREADS = 44, 18
 FINEST = 1e-10  # of an offset, or of a spread; rounding blurs anything smaller
 FARTHEST = 1e15
 MAX_PASSES = 24
+VAGUE = 2.0  # a scale for ln(true spread / spread) that allows almost anything
 
 _ACROSS, _DOWN = np.linspace(-1, 1, ROOTS), np.linspace(-1, 1, SPREADS)
 _ACROSS_TAILS, _DOWN_TAILS = _ACROSS**7, _DOWN**7
@@ -27,24 +28,31 @@ _MARKS = np.array([0.16, 0.5, 0.84])
 Scale = Annotated[float, Meta(ge=0.01, le=100)]
 
 
+def log_student(z: Array, freedom: float) -> Array:
+    norm = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(freedom * math.pi) / 2
+    return norm - (freedom + 1) / 2 * np.log1p(z * z / freedom)
+
+
 class Prior(Table, frozen=True, kw_only=True):
     """Student's t for both, so that a guess or a spread that is far wrong is soon given up."""
 
-    guess_doubt: Scale = 2.0  # the scale of the root's distance from the guess, in spreads
-    spread_doubt: Scale = 1.1  # the scale of ln(true spread / spread)
+    guess_doubt: Scale = 1.6  # the scale of the root's distance from the guess, in spreads
+    spread_ratio: Scale = 0.75  # the median of true spread / spread
+    spread_doubt: Scale = 0.9  # the scale of its logarithm
 
     def log_spreads(self, errors: Array) -> Array:
-        """The log density of ln(true spread / spread), with 5 degrees of freedom."""
-        return -3 * np.log1p((errors / self.spread_doubt) ** 2 / 5)
+        """The log density of ln(true spread / spread)."""
+        return log_student((errors - math.log(self.spread_ratio)) / self.spread_doubt, 5) - math.log(self.spread_doubt)
 
-    def log_roots(self, roots: Array, spreads: Array) -> Array:
-        """With 2 degrees of freedom. A wide curve may lie farther off."""
-        squared = (self.guess_doubt**2 + 0.5 * spreads**2)[:, None]
-        return np.log(squared) - 1.5 * np.log(squared + 0.5 * roots**2)
+    def log_roots(self, roots: Array, spreads: Array, z: float) -> Array:
+        """A wide curve may lie farther off. A guess z spreads out in a tail is partly a guess at the curve's middle."""
+        scales = np.hypot(self.guess_doubt, 0.7 * spreads)[:, None]
+        return log_student((roots - 0.6 * z * (spreads[:, None] - 1)) / scales, 1.5) - np.log(scales)
 
 
 class Likelihood(Protocol):
     usual: float  # ln of the spread that the spec leads one to expect
+    z: float  # how many spreads the root lies above the curve's middle
     reach: float  # the farthest offset given
 
     def __call__(self, roots: Array, spreads: Array) -> Array:
@@ -78,19 +86,22 @@ class Posterior:
     """`mass` sums to 1, with a row for each of `spreads` and a column for each of `roots`."""
 
     def __init__(self, window: Window, likelihood: Likelihood, prior: Prior) -> None:
-        self.window, self.usual = window, likelihood.usual
+        self.window = window
         reach = 30 * max(likelihood.reach, prior.guess_doubt)
         outer = max(math.asinh(reach / window.root_sd) - _CORE, 1.0)
         bent = _CORE * _ACROSS + outer * _ACROSS_TAILS
         self.roots = window.root + window.root_sd * np.sinh(bent)
         widths = np.cosh(bent) * (_CORE + outer * _ACROSS_STRETCH) * (2 * window.root_sd / (ROOTS - 1))
         self.log_spreads = window.log_spread + window.log_spread_sd * (_CORE * _DOWN + 1.5 * _DOWN_TAILS)
-        heights = (_CORE + 1.5 * _DOWN_STRETCH) * (0.76 * window.log_spread_sd / prior.spread_doubt / (SPREADS - 1))
+        heights = (_CORE + 1.5 * _DOWN_STRETCH) * (2 * window.log_spread_sd / (SPREADS - 1))
         self.spreads = np.exp(self.log_spreads)
 
-        log = likelihood(self.roots, self.spreads) + prior.log_roots(self.roots, self.spreads) + np.log(widths / 8**0.5)
-        log += (prior.log_spreads(self.log_spreads - likelihood.usual) + np.log(heights))[:, None]
-        self.log_evidence = 0.0  # of the trials, given that the curve rises
+        log = likelihood(self.roots, self.spreads) + prior.log_roots(self.roots, self.spreads, likelihood.z)
+        errors = self.log_spreads - likelihood.usual
+        log += np.log(widths) + (prior.log_spreads(errors) + np.log(heights))[:, None]
+        # A firm prior picks good levels, but claims should not rest on it. These factors swap it for a vague one.
+        self.vaguer = np.exp(log_student(errors / VAGUE, 5) - prior.log_spreads(errors)) / VAGUE
+        self._log_total = 0.0
         self.mass = np.ones_like(log)
         self.update(log)
 
@@ -99,7 +110,7 @@ class Posterior:
         mass = self.mass * np.exp(np.maximum(log_likelihood - top, -200))
         total = float(mass.sum())
         self.mass = np.maximum(mass / total, 1e-100)
-        self.log_evidence += top + math.log(total)
+        self._log_total += top + math.log(total)
         self.found = self._summary()
 
     def _summary(self) -> Window:
@@ -110,9 +121,14 @@ class Posterior:
         log_spread = min(max(log_spread, math.log(finest)), math.log(FARTHEST))
         return Window(root, min(max((high - low) / 2, finest), FARTHEST), log_spread, min((most - least) / 2, 2.0))
 
+    @property
+    def log_evidence(self) -> float:
+        """The likelihood of the trials, averaged over rising curves."""
+        return self._log_total + math.log(self.mass.sum(axis=1) @ self.vaguer)
+
     def weighted(self, power: float) -> Array:
         """The mass when errors count as (error / spread)^power. No spread counts as finer than the root is known."""
-        weights = (self.spreads**2 + self.found.root_sd**2) ** (-power / 2)
+        weights = (self.spreads**2 + self.found.root_sd**2 / 2) ** (-power / 2)
         mass = self.mass * weights[:, None]
         return mass / mass.sum()  # type: ignore[no-any-return]
 

@@ -9,6 +9,7 @@ from limen.controller.estimates.fitting import Line, fit_line
 from limen.controller.estimates.grid import FINEST, Window
 from limen.controller.estimates.models import Model, Normal, Poisson
 from limen.controller.estimates.problem import Array, Trials
+from limen.controller.estimates.sides import Curves, Sides
 from limen.controller.spec import Target
 
 NEAR = 3.0  # spreads of the sides' curve, at which a trial has half its weight
@@ -24,16 +25,15 @@ def nearness(t: Array, sides: Window) -> Array:
     flanks = [1.5 * float(side.min()) for side in (u[u > 0], -u[u < 0]) if side.size]
     reach = max(NEAR * math.exp(sides.log_spread), float(np.partition(distances, fewest)[fewest]), *flanks)
     squares = np.minimum(distances / reach, 3.0) ** 2
-    return np.where(squares < 9, 1 / (1 + squares * squares), 0.0)
+    weights = np.where(squares < 9, 1 / (1 + squares * squares), 0.0)
+    return weights * float(weights.sum() / (weights @ weights))  # so that they sum to the trials' real worth
 
 
 class LocalLine:
     """The weighted fit, and a likelihood that allows for the doubt in its noise, as Student's t does."""
 
-    usual = 0.0
-
     def __init__(self, target: Target, t: Array, y: Array, size: Array, weights: Array, centre: float) -> None:
-        self.reach, self.weights = float(np.abs(t).max()), weights
+        self.weights = weights
         self._counted, self._centre = target.response == "count", centre
         near = weights > 0
         self._u, y, size, weights = t[near] - centre, y[near], size[near], weights[near]
@@ -50,8 +50,11 @@ class LocalLine:
         eta = line.eta(self._u)
         means = size * model.mean(eta)
         squares, variances = weights * (y - means) ** 2, weights * size * model.variance(means / size)
-        scatter = float(squares.sum()) / max(float(variances.sum()), 1e-300) * float(weights.sum()) / self.freedom
-        self.dispersion = max(scatter, 1.0 if self._counted else 1e-8)
+        usual = np.maximum(variances / weights, size)  # neither a huge count nor a stray one among zeros may dominate
+        scatter = float((squares / usual).sum() / ((variances / usual).sum() + 1e-300) * weights.sum()) / self.freedom
+        blur = 10 * FINEST * (1 + abs(centre)) * line.slope  # even with no noise, the grid resolves only so much
+        self.dispersion = max(scatter, 1.0) if self._counted else max(scatter, 1e-8, blur * blur)
+        self.overdispersion = self.dispersion if self._counted else 1.0
         self._information = float(variances.sum()) + 1e-300
         self._middle = float(variances @ self._u) / self._information
         self._leverage = float(variances @ (self._u - self._middle) ** 2)
@@ -99,6 +102,23 @@ class LocalLine:
     def slope(self, spread: float) -> float:
         """Of ln(mean), or of the mean in the response's own units, for a curve with this spread."""
         return self.unit * self._rate / spread
+
+
+class Flanked:
+    """A local line, and the sides of the trials too far off for it, which still show that the curve rises."""
+
+    usual = z = 0.0
+
+    def __init__(self, line: LocalLine, curves: Curves, t: Array, hits: Array, weights: Array) -> None:
+        self._line, self.reach = line, float(np.abs(t).max())
+        self._widening = math.exp(curves.usual) * math.sqrt(line.overdispersion)
+        far = weights > 0
+        self._sides = Sides(curves, t[far], (weights * hits)[far], weights[far]) if far.any() else None
+        self.log_flat = line.log_flat + (curves.log_flat(self._sides.hits, self._sides.misses) if self._sides else 0)
+
+    def __call__(self, roots: Array, spreads: Array) -> Array:
+        log = self._line(roots, spreads)
+        return log + self._sides(roots, spreads * self._widening) if self._sides else log
 
 
 def local_line(target: Target, t: Array, y: Array, size: Array, sides: Window) -> tuple[LocalLine, int | None]:

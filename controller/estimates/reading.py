@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from limen.controller.estimates.grid import FINEST, Posterior, Prior, quantiles, settled
-from limen.controller.estimates.lines import local_line
+from limen.controller.estimates.lines import Flanked, local_line
 from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.sides import Curves, Sides, offsets
 
 USUAL_PRIOR = Prior()
-TUNE = dict(power=0.75, wide=2.5, tail=1.3, est=2.0)
+TUNE = dict(power=0.5, tail=0.45, est=2.0)
 
 
 class Residuals(Struct, frozen=True):
@@ -61,16 +61,18 @@ def read(problem: Problem, trials: Trials, prior: Prior = USUAL_PRIOR) -> Readin
         noise = dispersion * curves.chance * (1 - curves.chance) / float(sizes.mean())
     else:
         line, left_out = local_line(target, t, trials.y, trials.size, posterior.found)
-        posterior = settled(line.start(posterior.found), line, prior)
-        rise = max(rise, posterior.log_evidence - line.log_flat)
+        rest = np.where((line.weights < 0.8) & (np.arange(trials.n) != left_out), 1 - line.weights, 0.0)
+        flanked = Flanked(line, curves, t, hits, rest)
+        posterior = settled(line.start(posterior.found), flanked, prior)
+        rise = max(rise, posterior.log_evidence - flanked.log_flat)
         root, spread = _centre(posterior)
         slope = line.slope(spread)
         residuals = Residuals(*line.residuals(), line.weights)
         counted = target.response == "count"
-        dispersion = line.dispersion if counted else 1.0
+        dispersion = line.overdispersion
         noise = dispersion / (target.p * float(trials.size.mean())) if counted else line.slope(1.0) ** 2
 
-    low, high = _interval(posterior, prior)
+    low, high = _interval(posterior)
     low, root, high = (problem.guess + problem.spread * v for v in (min(low, root), root, max(high, root)))
     return Reading(
         root=root,
@@ -94,17 +96,15 @@ def _centre(posterior: Posterior) -> tuple[float, float]:
     return middle + float(mass.sum(axis=0) @ (posterior.roots - middle)), math.exp(posterior.found.log_spread)
 
 
-def _interval(posterior: Posterior, prior: Prior) -> tuple[float, float]:
+def _interval(posterior: Posterior) -> tuple[float, float]:
     """A credible interval, adjusted so that it covers 95% of the time whether or not `spread` was right.
 
     It leans less on the prior for the spread, and has thinner tails outside it while the spread is in doubt.
     """
-    errors = posterior.log_spreads - posterior.usual
-    vaguer = np.exp(prior.log_spreads(errors / TUNE["wide"]) - prior.log_spreads(errors))
-    mass = posterior.weighted(TUNE["power"]) * vaguer[:, None]
+    mass = posterior.weighted(TUNE["power"]) * posterior.vaguer[:, None]
     rows = mass.sum(axis=1) / mass.sum()
-    doubt = float(rows @ (errors - rows @ errors) ** 2)
-    tail = 0.025 / (1 + TUNE["tail"] * min(doubt, 2.0))
+    doubt = float(rows @ (posterior.log_spreads - rows @ posterior.log_spreads) ** 2)
+    tail = 0.022 / (1 + TUNE["tail"] * min(doubt, 2.0))
     low, high = quantiles(posterior.roots, mass.sum(axis=0), np.array([tail, 1 - tail]))
     blur = FINEST * (1 + abs(posterior.found.root))
     return low - blur, high + blur

@@ -11,8 +11,9 @@ from limen.controller.results import Estimate
 
 FEWEST = 5  # trials, or specimens in batches
 PATIENCE = 10  # trials; with fewer, finding nothing is no news
-FLAT = -1.0  # ln Bayes factors for a rising curve: under this it is refused,
-FLAT_AT_ROOT = -3.0  # or under this if the rule keeps to its root, where no slope can show,
+PROBED = 32  # trials, by which a design has had the chance to show a slope
+FLAT = -1.5  # ln Bayes factors for a rising curve: under this it is refused,
+FLAT_UNPROBED = -3.0  # or under this after fewer trials, or if the rule keeps to its root,
 SHOWN = 2.0  # and over this it may be followed beyond the levels given
 
 TOO_FEW = Estimate(status="too_few_trials", message="There are too few trials for an answer. Run more.")
@@ -35,7 +36,7 @@ def too_few(problem: Problem, trials: Trials) -> bool:
 def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool) -> Estimate | None:
     least, most = float(trials.x.min()), float(trials.x.max())
     way = _way_out(problem, trials, reading, least, most)
-    flat = least == most or reading.rise < (FLAT_AT_ROOT if at_root else FLAT)
+    flat = least == most or reading.rise < (FLAT_UNPROBED if at_root or trials.n < PROBED else FLAT)
     if not way and not flat:
         return None
     limited = bool(way) and (most >= problem.high if way > 0 else least <= problem.low)

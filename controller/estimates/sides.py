@@ -11,7 +11,7 @@ from scipy import special
 from limen.controller.estimates.grid import FARTHEST, SPREADS, Window
 from limen.controller.estimates.problem import Array, Problem, Trials
 
-SLIP = 0.004  # the chance of a wrongly recorded response, as a share of the rarer response's at the target
+SLIP = 0.025  # the chance of a wrongly recorded response, as a share of the rarer response's at the target
 MAX_LEVELS = 48  # more are pooled with their neighbours
 _POOL = 0.12  # a pool's width, over its distance from the root
 
@@ -41,7 +41,9 @@ class Curves:
         half = math.log(share / (1 - share)) / 2
         a, b = _HALF_A[1], _HALF_B[1, 0]
         cubic = 2 * math.sqrt(a / (3 * b)) * math.sinh(math.asinh(1.5 * half / a * math.sqrt(3 * b / a)) / 3)
-        self.z = cubic  # how many spreads the root lies above the curve's middle
+        self.z = (
+            cubic if target.response == "binary" else 0.0
+        )  # how many spreads the root lies above the curve's middle
         self._z = np.resize([half / _HALF_A[0], cubic], SPREADS)[:, None]
 
     def hits(self, y: Array, size: Array) -> tuple[Array, Array]:
@@ -111,7 +113,7 @@ class Sides:
     """The likelihood of some trials' sides. Each counts 1/`dispersion` as much as it would."""
 
     def __init__(self, curves: Curves, t: Array, hits: Array, sizes: Array, dispersion: float = 1.0) -> None:
-        self._curves, self.usual = curves, curves.usual
+        self._curves, self.usual, self.z = curves, curves.usual, curves.z
         self.reach = float(np.abs(t).max())
         counts = np.concatenate([hits, sizes - hits]) / dispersion
         self.hits, self.misses = float(counts[: len(t)].sum()), float(counts[len(t) :].sum())

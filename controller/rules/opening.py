@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from limen.controller.estimates.grid import Posterior, Prior, Window, settled
+from limen.controller.estimates.grid import FINEST, Posterior, Prior, Window, settled
 from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.sides import Curves, Sides, offsets
 
@@ -14,18 +14,21 @@ HORIZON = 1e6  # spreads from the guess; with no limit, the opening looks no far
 MAX_BATCH = 16  # a larger batch steers as one of this size
 TIE = 1e-5  # gains this close are equal, whichever NumPy summed them
 
-# Off centre, so that symmetric data put no level on a tie between two of a grid's.
-_STEPS = np.array([-1.9, -1.4, -1.0, -0.65, -0.35, -0.15, 0.0, 0.15, 0.35, 0.65, 1.0, 1.5]) - 0.003
-_INWARD = np.minimum(_STEPS, 0) / 1.9
+# Candidate levels, in spreads from the root. The long side is that of weaker stimuli.
+_STEPS = np.array([-3.8, -2.75, -1.9, -1.15, -0.6, -0.23, 0.0, 0.2, 0.45, 0.8, 1.3, 2.0])
+_ASTRIDE = np.array([-3.8, -2.75, -1.9, -1.15, -0.5, 0.5, 1.15, 2.0])
+_SKEW = 0.003  # so that symmetric data put no candidate on a tie between two levels of a grid
 
 Weight = Annotated[float, Meta(ge=0, le=100)]
 
 
 class Design(Prior, frozen=True, kw_only=True):
-    slope_weight: Weight = 0.2  # of learning ln(spread), against the root
-    probe_from: Annotated[int, Meta(ge=1)] = 20  # from this trial on, a curve not yet shown to rise is probed
-    probe_until: Weight = 2.0  # the ln Bayes factor that shows it
-    probe_weight: Weight = 2.5
+    loss_power: Weight = 2.2  # an error counts as error² / spread^power
+    slope_weight: Weight = 0.8  # of learning ln(spread), against the root
+    astride_from: int = 1000
+    probe_from: Annotated[int, Meta(ge=1)] = 22  # from this trial on, a curve not yet shown to rise is probed
+    probe_until: Weight = 1.8  # the ln Bayes factor that shows it
+    probe_weight: Weight = 6.0
 
 
 class Opening:
@@ -34,6 +37,7 @@ class Opening:
     def __init__(self, problem: Problem, design: Design) -> None:
         self._problem, self._design = problem, design
         self._curves = Curves(problem)
+        self._centrality = math.exp(-(self._curves.z**2) / 1.5)  # a search in a tail learns the spread unasked
         self._rows: list[tuple[float, float, float]] = []  # offset, hits, size
         self._hits = self._size = 0.0
         self._least, self._most = 0.0, 0.0
@@ -44,7 +48,8 @@ class Opening:
         posterior = self._caught_up(trials)
         if posterior is None:
             return [self._problem.guess]
-        weighted = posterior.weighted(2)
+        design = self._design
+        weighted = posterior.weighted(design.loss_power)
         errors = posterior.roots - posterior.found.root
         shift = float(weighted.sum(axis=0) @ errors)
         errors -= shift
@@ -65,7 +70,7 @@ class Opening:
         if (batch := min(problem.target.batch, MAX_BATCH)) > 1:
             doubt = ((swings * swings) @ weighted[:, :, None]).sum(axis=(0, 2)) - mean * mean
             noise = doubt + (noise - doubt) / batch
-        gains = (with_root**2 / variance + self._design.slope_weight * with_spread**2) / noise
+        gains = (with_root**2 / variance + design.slope_weight * self._centrality * with_spread**2) / noise
         gains += self._probing(posterior, curves.middle + curves.half_span * predicted)
         ranked = sorted(zip((-gains).tolist(), levels, strict=True))
         return [level for loss, level in ranked if loss <= ranked[0][0] + TIE * abs(ranked[0][0])]
@@ -92,13 +97,15 @@ class Opening:
     def _candidates(self, root: float, spread: float, variance: float) -> list[float]:
         """Allowed levels about the root, none much farther out than those so far have ranged."""
         problem, z = self._problem, self._curves.z
-        scale = math.sqrt(spread * spread + variance)
-        centre = problem.guess + problem.spread * (root - 0.003 * scale)
-        if not problem.low < centre < problem.high:
-            steps = np.array([root])
-        else:
-            way = -1.0 if z < -0.01 else 1.0  # far out in a tail, levels toward the curve's middle say more
-            steps = root + way * (scale * _STEPS + max(abs(z) - 1, 0) * spread * _INWARD)
+        scale = max(math.sqrt(spread * spread + variance), 100 * FINEST * (1 + abs(root)))
+        root -= _SKEW * scale
+        centre = problem.guess + problem.spread * root
+        steps = np.array([root])
+        if problem.low < centre < problem.high:
+            astride = problem.target.response != "binary" or len(self._rows) >= self._design.astride_from
+            around = problem.axis.sign * (_ASTRIDE if astride else _STEPS)
+            inward = (around * z < 0) * np.clip(around / 2, -1, 1)  # in a tail, levels toward the middle say more
+            steps = root + scale * around + max(abs(z) - 1, 0) * spread * inward
         stride = max(1.5, self._most - self._least)
         steps = steps.clip(max(self._least - stride, -HORIZON), min(self._most + stride, HORIZON))
         wanted = (problem.guess + problem.spread * steps).tolist()
@@ -111,8 +118,9 @@ class Opening:
     def _probing(self, posterior: Posterior, chance: Array) -> Array | float:
         """The gain from telling a rising curve from a flat one, which levels at the root alone never do."""
         design, curves, n = self._design, self._curves, len(self._rows)
-        shown = posterior.log_evidence - curves.log_flat(self._hits, self._size - self._hits)
-        if n < design.probe_from or shown > design.probe_until:
+        if n < design.probe_from:
+            return 0.0
+        if posterior.log_evidence - curves.log_flat(self._hits, self._size - self._hits) > design.probe_until:
             return 0.0
         flat = (self._hits + 4 * curves.chance) / (self._size + 4)
         divergence = chance * np.log(chance / flat) + (1 - chance) * np.log((1 - chance) / (1 - flat))

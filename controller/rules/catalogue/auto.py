@@ -15,6 +15,8 @@ from limen.controller.rules.scoring import Engine, anchor, guarantee_of, make_en
 
 class Settings(Design, frozen=True, kw_only=True):
     opening: Annotated[int, Meta(ge=1, le=10_000)] = 200  # trials before the hand-over
+    # Too steep a working slope loses the √n rate. Too shallow a one costs nothing, as the estimate refits it.
+    slope_share: Annotated[float, Meta(ge=0.01, le=2)] = 0.55
 
 
 class Auto(Rule[Settings]):
@@ -36,7 +38,7 @@ class Auto(Rule[Settings]):
         if self._engine is None and self.seeks_root(trials):
             target, opening = self.problem.target, trials.first(self.settings.opening)
             reading = read(self.problem, opening, self.settings)
-            slope = reading.slope
+            slope = self.settings.slope_share * reading.slope
             if target.response == "binary":  # from the slope of the mean to that of the logit
                 slope *= (1 - target.guess_rate - target.lapse_rate) / (
                     (target.p - target.guess_rate) * (1 - target.lapse_rate - target.p)
