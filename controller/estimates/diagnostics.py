@@ -27,7 +27,7 @@ def warnings(problem: Problem, trials: Trials, reading: Reading) -> list[str]:
 
 def _shift(trials: Trials, reading: Reading, pattern: Array) -> tuple[float, float]:
     """The score test for a shift of the curve in proportion to `pattern`: its sign, and its two-sided chance."""
-    residuals = reading.residuals
+    residuals = reading.found.residuals
     scores = residuals.weights * residuals.slopes / residuals.variances
     information = scores * residuals.slopes
     total, freedom = float(information.sum()), float(residuals.weights.sum()) - 3
@@ -36,7 +36,7 @@ def _shift(trials: Trials, reading: Reading, pattern: Array) -> tuple[float, flo
     u = _distances(trials, reading)
     u, pattern = u - information @ u / total, pattern - information @ pattern / total
     rest = pattern - u * float(information @ (u * pattern)) / (float(information @ (u * u)) + 1e-300)
-    variance = float((information * residuals.weights) @ (rest * rest)) * reading.dispersion
+    variance = float((information * residuals.weights) @ (rest * rest)) * reading.found.dispersion
     if not variance > 1e-9 * float(information @ (pattern * pattern)):
         return 0.0, 1.0  # such a shift can't be told from a change of slope
     z = float((scores * residuals.errors) @ rest) / math.sqrt(variance)
@@ -56,19 +56,19 @@ def _drift(problem: Problem, trials: Trials, reading: Reading) -> str:
 
 
 def _fit(problem: Problem, trials: Trials, reading: Reading) -> str:
-    residuals, target = reading.residuals, problem.target
-    if reading.left_out is not None:
-        level = level_text(problem, trials.x[reading.left_out])
+    residuals, target = reading.found.residuals, problem.target
+    if reading.found.left_out is not None:
+        level = level_text(problem, trials.x[reading.found.left_out])
         return f"a response at {level} lies far from the rest and was left out. Check it."
     freedom = float(residuals.weights.sum()) - 2
-    if reading.dispersion > 1.5 and special.chdtrc(freedom, freedom * reading.dispersion) < FIT_CHANCE:
+    if reading.found.dispersion > 1.5 and special.chdtrc(freedom, freedom * reading.found.dispersion) < FIT_CHANCE:
         usual = "Poisson counts" if target.response == "count" else "independent specimens"
-        return f"the variance is {reading.dispersion:.2g} times that of {usual}. The interval allows for it."
+        return f"the variance is {reading.found.dispersion:.2g} times that of {usual}. The interval allows for it."
     if target.response == "binary":
         surprises = np.where(np.abs(residuals.errors) > 0.9, residuals.errors**2 / residuals.variances, 0.0)
         worst = int(surprises.argmax())
         rarer = min(target.p, 1 - target.p)
-        if surprises[worst] * rarer * SLIP > 0.6 * reading.dispersion and trials.n < 1000:
+        if surprises[worst] * rarer * SLIP > 0.75 * reading.found.dispersion and trials.n < 1000:
             level = level_text(problem, trials.x[worst])
             return f"a response at {level} contradicts the rest. Check it, or set target.lapse_rate or guess_rate."
     u = _distances(trials, reading)

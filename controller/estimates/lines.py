@@ -59,6 +59,7 @@ class LocalLine:
         self._middle = float(variances @ self._u) / self._information
         self._leverage = float(variances @ (self._u - self._middle) ** 2)
         self._rate = 1.0 if self._counted else math.sqrt(self.dispersion)  # the slope at a spread of 1
+        self.slope = self.unit * self._rate  # and that in the response's own units
 
         self._near, self._errors, self._variances = near, y - means, variances / weights
         self.misfits = np.zeros(len(t))  # each trial's share of the deviance
@@ -98,10 +99,6 @@ class LocalLine:
         errors, slopes = np.zeros(len(self._near)), np.ones(len(self._near))
         errors[self._near], slopes[self._near] = self._errors, self._variances + 1e-300
         return errors, slopes * (1.0 if self._counted else self.dispersion), slopes
-
-    def slope(self, spread: float) -> float:
-        """Of ln(mean), or of the mean in the response's own units, for a curve with this spread."""
-        return self.unit * self._rate / spread
 
 
 class Flanked:

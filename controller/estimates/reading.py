@@ -9,9 +9,9 @@ from limen.controller.estimates.grid import FINEST, Posterior, Prior, quantiles,
 from limen.controller.estimates.lines import Flanked, local_line
 from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.sides import Curves, Sides, offsets
+from limen.controller.spec import Target
 
 USUAL_PRIOR = Prior()
-TUNE = dict(power=0.5, tail=0.45, est=2.0)
 
 
 class Residuals(Struct, frozen=True):
@@ -23,6 +23,18 @@ class Residuals(Struct, frozen=True):
     weights: Array
 
 
+class Findings(Struct, frozen=True, kw_only=True):
+    """One model's fit, with levels as offsets."""
+
+    posterior: Posterior
+    rise: float  # the ln Bayes factor for a rising curve against a flat one
+    slope: float  # at the root, for a spread of 1: of the mean, or for counts of ln(mean)
+    noise: float  # the sd of a trial of size 1 at the root, in the same terms
+    residuals: Residuals
+    dispersion: float  # the variance found, over that of binomial or Poisson responses
+    left_out: int | None = None
+
+
 class Reading(Struct, frozen=True, kw_only=True):
     """Levels and distances are in working coordinates."""
 
@@ -30,81 +42,86 @@ class Reading(Struct, frozen=True, kw_only=True):
     low: float
     high: float
     spread: float
-    slope: float  # at the root: of the mean, or for counts of ln(mean)
+    slope: float
     worth: float  # the total size of trials at the root that would tell as much
-    rise: float  # the ln Bayes factor for a rising curve against a flat one
     hits: float  # responses above the target
     misses: float
-    residuals: Residuals
-    dispersion: float = 1.0  # the variance found, over that of binomial or Poisson responses
-    left_out: int | None = None
+    found: Findings
 
 
 def read(problem: Problem, trials: Trials, prior: Prior = USUAL_PRIOR) -> Reading:
     """From one trial or more."""
-    target, curves, t = problem.target, Curves(problem), offsets(problem, trials.x)
+    curves, t = Curves(problem), offsets(problem, trials.x)
     hits, sizes = curves.hits(trials.y, trials.size)
-    sides = Sides(curves, t, hits, sizes)
-    posterior = settled(sides.start, sides, prior)
-    rise, dispersion, left_out = posterior.log_evidence - curves.log_flat(sides.hits, sides.misses), 1.0, None
-
-    if target.response == "binary":
-        root, spread = _centre(posterior)
-        chances, slopes = curves.fitted((t - root) / spread, posterior.mass)
-        residuals = Residuals(hits - sizes * chances, sizes * chances * (1 - chances), sizes * slopes, np.ones_like(t))
-        if (dispersion := _batch_dispersion(residuals, sizes)) > 1:
-            tempered = Sides(curves, t, hits, sizes, dispersion)
-            posterior = settled(posterior.found, tempered, prior)
-            rise = posterior.log_evidence - curves.log_flat(tempered.hits, tempered.misses)
-            root, spread = _centre(posterior)
-        slope = curves.fitted(np.zeros(1), posterior.mass)[1].item() / spread
-        noise = dispersion * curves.chance * (1 - curves.chance) / float(sizes.mean())
-    else:
-        line, left_out = local_line(target, t, trials.y, trials.size, posterior.found)
-        rest = np.where((line.weights < 0.8) & (np.arange(trials.n) != left_out), 1 - line.weights, 0.0)
-        flanked = Flanked(line, curves, t, hits, rest)
-        posterior = settled(line.start(posterior.found), flanked, prior)
-        rise = max(rise, posterior.log_evidence - flanked.log_flat)
-        root, spread = _centre(posterior)
-        slope = line.slope(spread)
-        residuals = Residuals(*line.residuals(), line.weights)
-        counted = target.response == "count"
-        dispersion = line.overdispersion
-        noise = dispersion / (target.p * float(trials.size.mean())) if counted else line.slope(1.0) ** 2
-
-    low, high = _interval(posterior)
-    low, root, high = (problem.guess + problem.spread * v for v in (min(low, root), root, max(high, root)))
+    found = _of_sides(curves, t, hits, sizes, prior)
+    if problem.target.response != "binary":
+        found = _of_values(problem.target, curves, t, trials, found, prior)
+    elif (dispersion := _batch_dispersion(found.residuals, sizes)) > 1:
+        found = _of_sides(curves, t, hits, sizes, prior, dispersion)
+    root, spread = _centre(found.posterior)
+    low, high = _interval(found.posterior)
+    worth = (found.noise * spread / found.slope / found.posterior.found.root_sd) ** 2
     return Reading(
-        root=root,
-        low=low,
-        high=high,
+        root=problem.guess + problem.spread * root,
+        low=problem.guess + problem.spread * min(low, root),
+        high=problem.guess + problem.spread * max(high, root),
         spread=spread * problem.spread,
-        slope=slope / problem.spread,
-        worth=float(trials.size.mean()) * min(max(noise / (slope * posterior.found.root_sd) ** 2, 1.0), trials.n),
-        rise=rise,
-        hits=sides.hits,
-        misses=sides.misses,
-        residuals=residuals,
+        slope=found.slope / spread / problem.spread,
+        worth=min(max(worth, float(trials.size.mean())), float(trials.size.sum())),
+        hits=float(hits.sum()),
+        misses=float((sizes - hits).sum()),
+        found=found,
+    )
+
+
+def _of_sides(curves: Curves, t: Array, hits: Array, sizes: Array, prior: Prior, dispersion: float = 1.0) -> Findings:
+    sides = Sides(curves, t, hits, sizes, dispersion)
+    posterior = settled(sides.start, sides, prior)
+    root, spread = _centre(posterior)
+    chances, slopes = curves.fitted(np.append((t - root) / spread, 0.0), posterior.mass)
+    expected = sizes * chances[:-1]
+    return Findings(
+        posterior=posterior,
+        rise=posterior.log_evidence - curves.log_flat(sides.hits, sides.misses),
+        slope=float(slopes[-1]),
+        noise=math.sqrt(dispersion * curves.chance * (1 - curves.chance)),
+        residuals=Residuals(hits - expected, expected * (1 - chances[:-1]), sizes * slopes[:-1], np.ones_like(t)),
         dispersion=dispersion,
+    )
+
+
+def _of_values(target: Target, curves: Curves, t: Array, trials: Trials, sides: Findings, prior: Prior) -> Findings:
+    """The sides say where to look, and a line through the values there says the rest."""
+    line, left_out = local_line(target, t, trials.y, trials.size, sides.posterior.found)
+    rest = np.where((line.weights < 0.8) & (np.arange(trials.n) != left_out), 1 - line.weights, 0.0)
+    flanked = Flanked(line, curves, t, curves.hits(trials.y, trials.size)[0], rest)
+    posterior = settled(line.start(sides.posterior.found), flanked, prior)
+    return Findings(
+        posterior=posterior,
+        rise=max(sides.rise, posterior.log_evidence - flanked.log_flat),
+        slope=line.slope,
+        noise=math.sqrt(line.dispersion / target.p) if target.response == "count" else line.slope,
+        residuals=Residuals(*line.residuals(), line.weights),
+        dispersion=line.overdispersion,
         left_out=left_out,
     )
 
 
 def _centre(posterior: Posterior) -> tuple[float, float]:
     """The root with the least expected (error / spread)², and the spread."""
-    mass, middle = posterior.weighted(TUNE["est"]), posterior.found.root
+    mass, middle = posterior.weighted(2), posterior.found.root
     return middle + float(mass.sum(axis=0) @ (posterior.roots - middle)), math.exp(posterior.found.log_spread)
 
 
 def _interval(posterior: Posterior) -> tuple[float, float]:
-    """A credible interval, adjusted so that it covers 95% of the time whether or not `spread` was right.
+    """A credible interval, calibrated by simulation to cover about 95% whether or not `spread` was right.
 
-    It leans less on the prior for the spread, and has thinner tails outside it while the spread is in doubt.
+    It takes the vague prior, discounts very wide curves, and leaves less outside while the spread is in doubt.
     """
-    mass = posterior.weighted(TUNE["power"]) * posterior.vaguer[:, None]
+    mass = posterior.weighted(0.5) * posterior.vaguer[:, None]
     rows = mass.sum(axis=1) / mass.sum()
-    doubt = float(rows @ (posterior.log_spreads - rows @ posterior.log_spreads) ** 2)
-    tail = 0.022 / (1 + TUNE["tail"] * min(doubt, 2.0))
+    doubt = math.sqrt(rows @ (posterior.log_spreads - rows @ posterior.log_spreads) ** 2)
+    tail = 0.025 / (1 + 1.3 * min(doubt, 0.6))
     low, high = quantiles(posterior.roots, mass.sum(axis=0), np.array([tail, 1 - tail]))
     blur = FINEST * (1 + abs(posterior.found.root))
     return low - blur, high + blur

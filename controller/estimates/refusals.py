@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from limen.controller.estimates.limits import Limit
-from limen.controller.estimates.problem import Problem, Trials
+from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.reading import Reading
 from limen.controller.results import Estimate
 
 FEWEST = 5  # trials, or specimens in batches
 PATIENCE = 10  # trials; with fewer, finding nothing is no news
 PROBED = 32  # trials, by which a design has had the chance to show a slope
-FLAT = -1.5  # ln Bayes factors for a rising curve: under this it is refused,
+FLAT = -1.25  # ln Bayes factors for a rising curve: under this it is refused,
 FLAT_UNPROBED = -3.0  # or under this after fewer trials, or if the rule keeps to its root,
 SHOWN = 2.0  # and over this it may be followed beyond the levels given
 
@@ -36,16 +36,16 @@ def too_few(problem: Problem, trials: Trials) -> bool:
 def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool) -> Estimate | None:
     least, most = float(trials.x.min()), float(trials.x.max())
     way = _way_out(problem, trials, reading, least, most)
-    flat = least == most or reading.rise < (FLAT_UNPROBED if at_root or trials.n < PROBED else FLAT)
+    flat = least == most or reading.found.rise < (FLAT_UNPROBED if at_root or trials.n < PROBED else FLAT)
     if not way and not flat:
         return None
     limited = bool(way) and (most >= problem.high if way > 0 else least <= problem.low)
     if trials.n < PATIENCE and not limited:
         return TOO_FEW
     span = " to ".join(level_text(problem, t) for t in sorted((least, most), reverse=problem.axis.sign < 0))
-    if least < most and _trend(trials) < -3:
+    if least < most and _trend(trials) < -2.5:
         return Estimate(status="no_slope", message=_reversed(problem, span))
-    if way and not (flat and reading.rise < -SHOWN and min(reading.hits, reading.misses) > 0.15 * trials.n):
+    if way and not (flat and reading.found.rise < -SHOWN and min(reading.hits, reading.misses) > 0.15 * trials.n):
         return Estimate(status="out_of_range", message=_beyond(problem, reading, way, most if way > 0 else least))
     if least == most:
         message = f"Every trial was at {level_text(problem, least)}, so no slope can show. Give other levels too."
@@ -67,19 +67,20 @@ def _way_out(problem: Problem, trials: Trials, reading: Reading, least: float, m
     if not reading.hits or not reading.misses:
         return -1 if reading.hits else 1
     low, high = problem.low, problem.high
-    if reading.rise < SHOWN and least < most:
+    if reading.found.rise < SHOWN and least < most:
         low, high = max(low, least - reading.spread / 2), min(high, most + reading.spread / 2)
     return (reading.root >= high) - (reading.root <= low)
 
 
 def _trend(trials: Trials) -> float:
     """The rank correlation of level and response, in standard errors."""
-    ranks = [
-        np.searchsorted(np.sort(v), v, "left") + np.searchsorted(np.sort(v), v, "right")
-        for v in (trials.x, trials.y / trials.size)
-    ]
-    x, y = (rank - rank.mean() for rank in ranks)
+    x, y = _centred_ranks(trials.x), _centred_ranks(trials.y / trials.size)
     return float(x @ y) * math.sqrt(trials.n / (float(x @ x) * float(y @ y) + 1e-300))
+
+
+def _centred_ranks(values: Array) -> Array:
+    _, index, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return (ties.cumsum() - (ties + len(values)) / 2)[index]
 
 
 def _reversed(problem: Problem, span: str) -> str:
@@ -91,15 +92,14 @@ def _reversed(problem: Problem, span: str) -> str:
 
 
 def _beyond(problem: Problem, reading: Reading, way: int, farthest: float) -> str:
-    side, move = ("above", "Raise") if way * problem.axis.sign > 0 else ("below", "Lower")
+    side, move = ("above", "raise") if way * problem.axis.sign > 0 else ("below", "lower")
     limit = problem.high if way > 0 else problem.low
-    if way * max(way * farthest, way * reading.root) * way >= way * limit:
-        where = f"the limit, {level_text(problem, limit)}"
-        step = f"{move} {limit_key(problem, way)} or extend stimulus.levels, if that is safe."
+    if way * farthest >= way * limit:
+        where, step = f"the limit, {level_text(problem, limit)}", f"{move} {limit_key(problem, way)} if that is safe"
     else:
-        where, step = f"the levels given, which reach {level_text(problem, farthest)}", f"{move} stimulus.guess."
-    seen = "Responses stay" if reading.hits and reading.misses else "Every response was"
+        where, step = f"the levels given, which reach {level_text(problem, farthest)}", f"{move} stimulus.guess"
+    seen = "The responses stay" if reading.hits and reading.misses else "Every response was"
     return (
         f"{seen} {'under' if way > 0 else 'over'} the target, so any threshold lies {side} {where}. "
-        f"Check that the instrument works and that target.direction is right. If so: {step[0].lower()}{step[1:]}"
+        f"Check that the instrument works and that target.direction is right. If so, {step}."
     )

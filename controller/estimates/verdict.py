@@ -9,15 +9,18 @@ from limen.controller.results import Estimate
 _MODELS = {"binary": "logit and probit curves", "count": "a local log-linear curve", "continuous": "a local line"}
 
 
-def estimate(problem: Problem, trials: Trials, root: float | None = None) -> Estimate:
-    """The threshold in the user's units. `root` is a score function rule's own answer, in working coordinates."""
+def estimate(problem: Problem, trials: Trials, root: float | None = None, *, sequential: bool = False) -> Estimate:
+    """The threshold in the user's units. `root` is a score function rule's own answer, in working coordinates.
+
+    `sequential` is for a run that may stop on the interval's width.
+    """
     if too_few(problem, trials):
         return TOO_FEW
     reading = read(problem, trials)
     if refused := refusal(problem, trials, reading, at_root=root is not None):
         return refused
     model = _MODELS[problem.target.response]
-    low, high = _bounds(problem, trials, reading)
+    low, high = _bounds(problem, trials, reading, sequential)
     if root is not None and max(low, problem.low) < root < min(high, problem.high):
         value, method = root, f"the rule's own root; interval from the posterior of {model}"
     else:
@@ -28,10 +31,12 @@ def estimate(problem: Problem, trials: Trials, root: float | None = None) -> Est
     )
 
 
-def _bounds(problem: Problem, trials: Trials, reading: Reading) -> tuple[float, float]:
-    """If the responses jump from none to all between two levels, the jump may lie anywhere between them."""
+def _bounds(problem: Problem, trials: Trials, reading: Reading, sequential: bool) -> tuple[float, float]:
     low, high = reading.low, reading.high
-    if problem.target.response == "binary":
+    if sequential:  # such a run tends to stop when luck has made the curve look steep, unless its slope is clear
+        extra = 2.3 / (1.5 + max(reading.found.rise, 0.0))
+        low, high = low + extra * (low - reading.root), high + extra * (high - reading.root)
+    if problem.target.response == "binary":  # a jump from no hits to all hits may lie anywhere between its levels
         last_miss, first_hit = float(trials.x[trials.y < trials.size].max()), float(trials.x[trials.y > 0].min())
         if last_miss < first_hit:
             return min(low, last_miss), max(high, first_hit)

@@ -9,6 +9,7 @@ from msgspec import Meta
 from limen.controller.estimates.grid import FINEST, Posterior, Prior, Window, settled
 from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.sides import Curves, Sides, offsets
+from limen.controller.spec.tables import Count
 
 HORIZON = 1e6  # spreads from the guess; with no limit, the opening looks no farther
 MAX_BATCH = 16  # a larger batch steers as one of this size
@@ -24,10 +25,11 @@ Weight = Annotated[float, Meta(ge=0, le=100)]
 
 class Design(Prior, frozen=True, kw_only=True):
     loss_power: Weight = 2.2  # an error counts as error² / spread^power
-    slope_weight: Weight = 0.8  # of learning ln(spread), against the root
-    astride_from: int = 1000
-    probe_from: Annotated[int, Meta(ge=1)] = 22  # from this trial on, a curve not yet shown to rise is probed
-    probe_until: Weight = 1.8  # the ln Bayes factor that shows it
+    slope_weight: Weight = 0.6  # of learning ln(spread), against the root
+    astride_until: Count = 60  # counts and measurements keep off the root so long, which costs a line nothing
+    probe_from: Count = 22  # from this trial on, a curve not yet shown to rise is probed
+    probe_until: Weight = 1.7  # the ln Bayes factor that shows it
+    probe_growth: Weight = 0.06  # which grows by this with each trial after twice `probe_from`
     probe_weight: Weight = 6.0
 
 
@@ -102,7 +104,7 @@ class Opening:
         centre = problem.guess + problem.spread * root
         steps = np.array([root])
         if problem.low < centre < problem.high:
-            astride = problem.target.response != "binary" or len(self._rows) >= self._design.astride_from
+            astride = problem.target.response != "binary" and len(self._rows) < self._design.astride_until
             around = problem.axis.sign * (_ASTRIDE if astride else _STEPS)
             inward = (around * z < 0) * np.clip(around / 2, -1, 1)  # in a tail, levels toward the middle say more
             steps = root + scale * around + max(abs(z) - 1, 0) * spread * inward
@@ -120,7 +122,8 @@ class Opening:
         design, curves, n = self._design, self._curves, len(self._rows)
         if n < design.probe_from:
             return 0.0
-        if posterior.log_evidence - curves.log_flat(self._hits, self._size - self._hits) > design.probe_until:
+        wanted = design.probe_until + design.probe_growth * max(n - 2 * design.probe_from, 0)
+        if posterior.log_evidence - curves.log_flat(self._hits, self._size - self._hits) > wanted:
             return 0.0
         flat = (self._hits + 4 * curves.chance) / (self._size + 4)
         divergence = chance * np.log(chance / flat) + (1 - chance) * np.log((1 - chance) / (1 - flat))

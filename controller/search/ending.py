@@ -23,7 +23,7 @@ class Ending:
         if width is None or n % (1 << (n // (2 * LOOKS)).bit_length()):
             return False
         if n != self._looked:
-            found = estimate(self._problem, trials)
+            found = estimate(self._problem, trials, sequential=True)
             self._narrow = found.low is not None and found.high is not None and found.high - found.low <= width
             self._looked = n
         return self._narrow

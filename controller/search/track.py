@@ -68,7 +68,8 @@ class Track:
         """The estimate as of now, as a job that another thread can run while the search goes on."""
         trials = self.trials.first(self.trials.n)
         root, customary = self.rule.root(self.trials), self.rule.customary(self.trials)
-        return lambda: replace(estimate(self.problem, trials, root), customary=customary)
+        sequential = self.spec.stop.width is not None
+        return lambda: replace(estimate(self.problem, trials, root, sequential=sequential), customary=customary)
 
     def estimate(self) -> Estimate:
         return self.estimator()()
