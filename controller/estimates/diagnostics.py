@@ -10,7 +10,7 @@ from limen.controller.estimates.reading import Reading
 from limen.controller.estimates.refusals import level_text, limit_key
 from limen.controller.estimates.sides import SLIP
 
-FEWEST = 12  # trials, for a test of the residuals
+FEWEST = 24  # trials, for a test of the residuals
 DRIFT_CHANCE = 0.012  # the nominal false-alarm rate of each test
 FIT_CHANCE = 0.005
 

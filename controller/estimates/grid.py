@@ -67,6 +67,12 @@ class Window(NamedTuple):
     log_spread: float
     log_spread_sd: float
 
+    def bounded(self) -> "Window":
+        root = min(max(self.root, -FARTHEST), FARTHEST)
+        finest = FINEST * (1 + abs(root))
+        log_spread = min(max(self.log_spread, math.log(finest)), math.log(FARTHEST))
+        return Window(root, min(max(self.root_sd, finest), FARTHEST), log_spread, min(max(self.log_spread_sd, 1e-6), 2))
+
     def serves(self, found: "Window") -> bool:
         """Whether a grid laid on this window is still fit for the mass `found` on it."""
         return (
@@ -86,7 +92,7 @@ class Posterior:
     """`mass` sums to 1, with a row for each of `spreads` and a column for each of `roots`."""
 
     def __init__(self, window: Window, likelihood: Likelihood, prior: Prior) -> None:
-        self.window = window
+        self.window = window = window.bounded()
         reach = 30 * max(likelihood.reach, prior.guess_doubt)
         outer = max(math.asinh(reach / window.root_sd) - _CORE, 1.0)
         bent = _CORE * _ACROSS + outer * _ACROSS_TAILS
@@ -116,10 +122,7 @@ class Posterior:
     def _summary(self) -> Window:
         low, root, high = quantiles(self.roots, self.mass.sum(axis=0), _MARKS)
         least, log_spread, most = quantiles(self.log_spreads, self.mass.sum(axis=1), _MARKS)
-        root = min(max(root, -FARTHEST), FARTHEST)
-        finest = FINEST * (1 + abs(root))
-        log_spread = min(max(log_spread, math.log(finest)), math.log(FARTHEST))
-        return Window(root, min(max((high - low) / 2, finest), FARTHEST), log_spread, min((most - least) / 2, 2.0))
+        return Window(root, (high - low) / 2, log_spread, (most - least) / 2).bounded()
 
     @property
     def log_evidence(self) -> float:
@@ -137,7 +140,7 @@ def settled(window: Window, likelihood: Likelihood, prior: Prior) -> Posterior:
     """Lays the grid again until it fits the mass."""
     for _ in range(MAX_PASSES):
         posterior = Posterior(window, likelihood, prior)
-        if window.serves(posterior.found):
+        if posterior.window.serves(posterior.found):
             break
         moved = abs(posterior.found.log_spread - window.log_spread)  # mass on the last row may lie far beyond it
         window = posterior.found._replace(log_spread_sd=max(posterior.found.log_spread_sd, moved / 3))

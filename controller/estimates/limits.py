@@ -27,7 +27,7 @@ class Limit:
         if self.edge < math.inf and self._seen < trials.n:
             here = self._seen + np.flatnonzero(self.way * trials.x[self._seen :] >= self.edge)
             y, size = trials.y[here], trials.size[here]
-            excess = y - size * self._target.p
+            excess = np.clip(y - size * self._target.p, -1e140, 1e140)
             breaks = np.ones(trials.n - self._seen, bool)
             breaks[here[self.way * excess < 0] - self._seen] = False
             self.streak = int(breaks[::-1].argmax()) if breaks.any() else self.streak + len(breaks)

@@ -79,7 +79,7 @@ class LocalLine:
         error = math.hypot(
             math.sqrt(self.dispersion / self._information) / line.slope, (line.crossing(0.0) - self._middle) / clarity
         )
-        return Window(root, max(error, FINEST * (1 + abs(root))), math.log(self._rate / line.slope), 1 / clarity)
+        return Window(root, error, math.log(self._rate / line.slope), 1 / clarity)
 
     def __call__(self, roots: Array, spreads: Array) -> Array:
         slopes, roots, line = (self._rate / spreads)[:, None], roots - self._centre, self._line

@@ -7,13 +7,15 @@ import numpy as np
 from limen.controller.estimates.limits import Limit
 from limen.controller.estimates.problem import Array, Problem, Trials
 from limen.controller.estimates.reading import Reading
+from limen.controller.estimates.sides import offsets
 from limen.controller.results import Estimate
 
 FEWEST = 5  # trials, or specimens in batches
 PATIENCE = 10  # trials; with fewer, finding nothing is no news
 PROBED = 32  # trials, by which a design has had the chance to show a slope
-FLAT = -1.25  # ln Bayes factors for a rising curve: under this it is refused,
-FLAT_UNPROBED = -3.0  # or under this after fewer trials, or if the rule keeps to its root,
+FLAT_UNPROBED = -3.0  # ln Bayes factors for a rising curve: under this it is always refused,
+FLAT = -1.25  # under this once probed,
+FLAT_WIDE = 0.5  # or under this if the later levels lie several spreads apart,
 SHOWN = 2.0  # and over this it may be followed beyond the levels given
 
 TOO_FEW = Estimate(status="too_few_trials", message="There are too few trials for an answer. Run more.")
@@ -36,7 +38,7 @@ def too_few(problem: Problem, trials: Trials) -> bool:
 def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool) -> Estimate | None:
     least, most = float(trials.x.min()), float(trials.x.max())
     way = _way_out(problem, trials, reading, least, most)
-    flat = least == most or reading.found.rise < (FLAT_UNPROBED if at_root or trials.n < PROBED else FLAT)
+    flat = least == most or reading.found.rise < _needed(problem, trials, at_root)
     if not way and not flat:
         return None
     limited = bool(way) and (most >= problem.high if way > 0 else least <= problem.low)
@@ -45,7 +47,7 @@ def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool
     span = " to ".join(level_text(problem, t) for t in sorted((least, most), reverse=problem.axis.sign < 0))
     if least < most and _trend(trials) < -2.5:
         return Estimate(status="no_slope", message=_reversed(problem, span))
-    if way and not (flat and reading.found.rise < -SHOWN and min(reading.hits, reading.misses) > 0.15 * trials.n):
+    if limited or (way and not (flat and min(reading.hits, reading.misses) > 0.15 * trials.n)):
         return Estimate(status="out_of_range", message=_beyond(problem, reading, way, most if way > 0 else least))
     if least == most:
         message = f"Every trial was at {level_text(problem, least)}, so no slope can show. Give other levels too."
@@ -55,6 +57,13 @@ def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool
             "the specimen and that the response is read. If the curve is just very shallow, raise stimulus.spread."
         )
     return Estimate(status="no_slope", message=message)
+
+
+def _needed(problem: Problem, trials: Trials, at_root: bool) -> float:
+    """The least evidence of a rise. A rule that keeps to its root gathers next to none, whatever the curve."""
+    if at_root or trials.n < PROBED:
+        return FLAT_UNPROBED
+    return FLAT_WIDE if float(offsets(problem, trials.x[trials.n // 2 :]).std()) > 2.3 else FLAT
 
 
 def _way_out(problem: Problem, trials: Trials, reading: Reading, least: float, most: float) -> int:

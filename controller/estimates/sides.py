@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from limen.controller.estimates.grid import FARTHEST, SPREADS, Window
-from limen.controller.estimates.problem import Array, Problem, Trials
+from limen.controller.estimates.problem import Array, Problem
 
 SLIP = 0.025  # the chance of a wrongly recorded response, as a share of the rarer response's at the target
 MAX_LEVELS = 48  # more are pooled with their neighbours

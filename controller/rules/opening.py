@@ -28,7 +28,7 @@ class Design(Prior, frozen=True, kw_only=True):
     slope_weight: Weight = 0.6  # of learning ln(spread), against the root
     astride_until: Count = 60  # counts and measurements keep off the root so long, which costs a line nothing
     probe_from: Count = 22  # from this trial on, a curve not yet shown to rise is probed
-    probe_until: Weight = 1.7  # the ln Bayes factor that shows it
+    probe_until: Weight = 1.8  # the ln Bayes factor that shows it
     probe_growth: Weight = 0.06  # which grows by this with each trial after twice `probe_from`
     probe_weight: Weight = 6.0
 
