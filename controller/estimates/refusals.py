@@ -60,8 +60,8 @@ def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool
 
 
 def _needed(problem: Problem, trials: Trials, at_root: bool) -> float:
-    """The least evidence of a rise. A rule that keeps to its root gathers next to none, whatever the curve."""
-    if at_root or trials.n < PROBED:
+    """The least evidence of a rise. A rule that keeps to its root gathers next to none, and forced choice little."""
+    if at_root or trials.n < PROBED or problem.target.guess_rate > 0.2:
         return FLAT_UNPROBED
     return FLAT_WIDE if float(offsets(problem, trials.x[trials.n // 2 :]).std()) > 2.3 else FLAT
 
@@ -89,7 +89,7 @@ def _trend(trials: Trials) -> float:
 
 def _centred_ranks(values: Array) -> Array:
     _, index, ties = np.unique(values, return_inverse=True, return_counts=True)
-    return (ties.cumsum() - (ties + len(values)) / 2)[index]
+    return np.take(ties.cumsum() - (ties + len(values)) / 2, index).astype(float)
 
 
 def _reversed(problem: Problem, span: str) -> str:

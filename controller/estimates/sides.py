@@ -8,11 +8,11 @@ import math
 import numpy as np
 from scipy import special
 
-from limen.controller.estimates.grid import FARTHEST, SPREADS, Window
+from limen.controller.estimates.grid import FARTHEST, FINEST, SPREADS, Window
 from limen.controller.estimates.problem import Array, Problem
 
 SLIP = 0.025  # the chance of a wrongly recorded response, as a share of the rarer response's at the target
-MAX_LEVELS = 48  # more are pooled with their neighbours
+MAX_LEVELS = 100  # more are pooled with their neighbours
 _POOL = 0.12  # a pool's width, over its distance from the root
 
 # Rows take turns: logit P = a·z + b·z³ is the logistic curve, or the normal one to 0.0002 (Bowling et al. 2009).
@@ -103,10 +103,11 @@ def _count_sides(mean: float) -> tuple[float, float]:
     return chance, -0.5 * (float(special.ndtri(chance)) ** 2 + math.log(math.tau)) - log_slope
 
 
-def pools(t: Array, centre: float, scale: float) -> Array:
+def _pools(t: Array, centre: float) -> Array:
     """A label for each level, shared by neighbours. Pools widen with their distance from `centre`."""
+    scale = max(float(np.partition(np.abs(t - centre), len(t) // 5)[len(t) // 5]), FINEST * (1 + abs(centre)))
     labels = np.floor(np.arcsinh((t - centre) / scale) / _POOL + 0.37)  # no border lies at the centre
-    return (labels - labels.min()).astype(np.intp)  # type: ignore[no-any-return]
+    return np.asarray(labels - labels.min(), np.intp)
 
 
 class Sides:
@@ -120,7 +121,7 @@ class Sides:
         self.start = _rough_window(t, hits - curves.chance * sizes, sizes / dispersion, curves)
         levels, ways = np.concatenate([t, t]), np.repeat([1.0, -1.0], len(t))
         if len(t) > MAX_LEVELS:
-            labels = pools(t, self.start.root, math.exp(self.start.log_spread))
+            labels = _pools(t, self.start.root)
             labels = np.concatenate([labels, labels + labels.max() + 1])
             totals = np.bincount(labels, counts)
             levels, ways = (np.bincount(labels, counts * v) / np.maximum(totals, 1e-300) for v in (levels, ways))

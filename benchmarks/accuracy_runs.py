@@ -1,0 +1,119 @@
+"""Seeded runs through limen.Search and their summaries, for accuracy.py and honesty.py."""
+
+import argparse
+import csv
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import limen
+from limen.controller.spec import parse_spec
+from limen.simulators.truth import SHAPES, Truth
+
+ROOT = 10.0
+BINARY = {"p": 0.5}
+TWO_CHOICE = {"p": 0.75, "guess_rate": 0.5, "lapse_rate": 0.02}
+COUNT = {"p": 5, "response": "count"}
+CONTINUOUS = {"p": 3, "response": "continuous"}
+TARGETS = {"binary": BINARY, "count": COUNT, "continuous": CONTINUOUS}
+GUESSES = [(10, 1), (11, 0.5), (9, 2), (11, 4), (16, 1)]  # of the true mean, 10, and standard deviation, 1
+
+
+class Summary(NamedTuple):
+    rmse: float
+    coverage: float
+    width: float  # the median, over 3.92·RMSE
+    failed: float
+
+
+def summary(estimates, root=ROOT):
+    found = np.array([(e.value, e.low, e.high) for e in estimates if e.status == "ok"]).reshape(-1, 3) - root
+    if not len(found):
+        return Summary(math.nan, math.nan, math.nan, 1.0)
+    error, low, high = found.T
+    rmse = math.sqrt(np.mean(error**2))
+    covered = np.mean((low <= 0) & (high >= 0))
+    return Summary(rmse, covered, np.median(high - low) / (3.92 * rmse), 1 - len(found) / len(estimates))
+
+
+def spec_of(target, guess, spread, *, limits=None, rule="auto", stop=None, **truth):
+    stimulus = {"guess": guess, "spread": spread} | (dict(zip(("min", "max"), limits, strict=True)) if limits else {})
+    tables = {"stop": stop or {}, "simulation": {"threshold": ROOT, "spread": 1} | truth}
+    return parse_spec({"target": target, "stimulus": stimulus, "rule": {"name": rule}, **tables})
+
+
+def searches(spec, trials, runs, respond=None):
+    """Finished searches. `respond(truth, x, trial, rng)` stands in for the spec's true curve."""
+    for run in range(runs):
+        rng = np.random.default_rng([1986, run])
+        search, truth = limen.Search(spec), Truth(spec, rng)
+        while search.trials < trials and not search.finished:
+            x = search.ask()
+            search.tell(respond(truth, x, search.trials, rng) if respond else truth.respond(x))
+        yield search
+
+
+def estimates(spec, trials, runs, respond=None):
+    return [search.estimate() for search in searches(spec, trials, runs, respond)]
+
+
+def bound(spec, trials):
+    """The information bound: sd(Y at the root) / (M′(root)·√n)."""
+    truth, p = Truth(spec), spec.target.p
+    variance = {"binary": p * (1 - p), "count": p, "continuous": spec.simulation.noise**2}[spec.target.response]
+    return math.sqrt(variance / trials) * 1e-6 / (truth.mean(truth.threshold + 1e-6) - p)
+
+
+class Cell(NamedTuple):
+    """A true curve, a guess at it and a target. The specimens are those that the other tools were given."""
+
+    shape: str
+    mu_guess: float
+    sigma_guess: float
+    p: float
+
+    @property
+    def root(self):
+        return ROOT + SHAPES[self.shape].quantile(self.p)
+
+    def specimens(self, runs):
+        """Each specimen's own threshold, with a row of 60 for each run."""
+        seed = [1986, ["normal", "logistic"].index(self.shape), GUESSES.index((self.mu_guess, self.sigma_guess))]
+        return ROOT + np.vectorize(SHAPES[self.shape].quantile)(np.random.default_rng(seed).random((runs, 60)))
+
+    def estimates(self, marks, runs):
+        """For each number of trials in `marks`, every run's estimate."""
+        guess = self.mu_guess + SHAPES["normal"].quantile(self.p) * self.sigma_guess
+        spec, found = spec_of({"p": self.p}, guess, self.sigma_guess), {n: [] for n in marks}
+        for row in self.specimens(runs).tolist():
+            search = limen.Search(spec)
+            for specimen in row[: max(marks)]:
+                search.tell(search.ask() >= specimen)
+                if search.trials in found:
+                    found[search.trials].append(search.estimate())
+        return found
+
+
+def peers():
+    """{(cell, n): {tool: RMSE}}, for the tools that gave an estimate in at least 99% of runs."""
+    table = {}
+    with Path(__file__).with_name("accuracy_peers.csv").open() as file:
+        for row in csv.DictReader(line for line in file if not line.startswith("#")):
+            cell = Cell(row.pop("shape"), *(float(row.pop(key)) for key in Cell._fields[1:]))
+            n = int(row.pop("n"))
+            table[cell, n] = {tool: float(rmse) for tool, rmse in row.items() if rmse not in ("", "fails")}
+    return table
+
+
+def main(doc, studies):
+    """Runs the studies named on the command line, or all. Each takes a function that scales a number of runs."""
+    by_name = {study.__name__: study for study in studies}
+    parser = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)
+    parser.add_argument("--quick", action="store_true", help="a twentieth of the runs")
+    options = parser.parse_args()
+    for name in options.only:
+        print(f"\n{name}: {by_name[name].__doc__}", flush=True)
+        by_name[name](lambda runs: max(runs // 20, 2) if options.quick else runs)
