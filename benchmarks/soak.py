@@ -89,22 +89,25 @@ def serve(folder):
 
 
 def kill_and_restart(folder, kills, seed, killed, done):
-    """Ends with a daemon that lives until `done`. Returns how many died by themselves."""
-    context, rng, crashes = multiprocessing.get_context("forkserver"), random.Random(seed), 0
+    """Ends with a daemon that lives until `done`. One that dies by itself ends the soak."""
+    context, rng = multiprocessing.get_context("forkserver"), random.Random(seed)
     context.set_forkserver_preload(["limen.cli.serve", "limen.simulators", "limen.controller.server.daemon", "pyvisa"])
-    for number in range(kills + 1):
+    for number in itertools.count():
         process = context.Process(target=serve, args=[folder])
         process.start()
-        if number == kills:
+        if number < kills:
+            done.wait(rng.uniform(0, LONGEST_LIFE_S))
+        else:
             killed.set()
-        done.wait(rng.uniform(0, LONGEST_LIFE_S) if number < kills else None)
-        crashes += not process.is_alive()
+            while process.is_alive() and not done.wait(0.1):
+                pass
+        if not process.is_alive():
+            raise RuntimeError(f"The daemon died by itself. Its log is in {folder}")
         process.kill()
         process.join()
         if done.is_set():
-            break
+            return
         print(f"\r{number + 1} kills", end="", file=sys.stderr)
-    return crashes
 
 
 class Rig:
@@ -140,8 +143,11 @@ class Rig:
     def _as_sent(self, y):
         return round(y) if self.kind == "frames" else y
 
-    def audit(self):
+    def close(self):
         self._stack.close()
+
+    def audit(self):
+        self.close()
         journal, stimuli = Path(self.status.journal), self.instrument.stimuli
         history, text = History(journal), journal.read_text()
         given = {stimulus["step"]: stimulus for stimulus in stimuli}
@@ -173,12 +179,12 @@ class Rig:
         return tally + Counter(found)
 
 
-def operate(folder, seed, killed):
+def operate(folder, seed, killed, done):
     seeds, tally = itertools.count(seed * 10**6), Counter()
     rigs = {kind: Rig(kind, next(seeds)) for kind in DEVICES}
-    with limen.Client(f"ipc://{folder}/control", timeout_s=1) as client:
-        while rigs:
-            time.sleep(0.05)
+    with limen.Client(f"ipc://{folder}/control", timeout_s=1) as client, contextlib.ExitStack() as stack:
+        stack.callback(lambda: [rig.close() for rig in rigs.values()])  # their threads would outlive a failure
+        while rigs and not done.wait(0.05):
             for kind, rig in list(rigs.items()):
                 with contextlib.suppress(limen.LimenError):  # the daemon died, or the run had moved on
                     rig.tend(client)
@@ -200,11 +206,13 @@ def main():
     killed, done = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1) as pool:
         killer = pool.submit(kill_and_restart, folder, arguments.kills, arguments.seed, killed, done)
+        killer.add_done_callback(lambda _: done.set())
         try:
-            tally = operate(folder, arguments.seed, killed)
+            tally = operate(folder, arguments.seed, killed, done)
         finally:
             done.set()
-    tally["daemon errors"] = killer.result() + (folder / "log").read_text().count("Traceback")
+    killer.result()
+    tally["daemon errors"] = (folder / "log").read_text().count("Traceback")
     print(f"\n{arguments.kills} kills in {time.monotonic() - began:.0f} s")
     for name in [*sorted(tally.keys() - FAILURES), *FAILURES]:
         print(f"{name:<28}{tally[name]:>8}")
