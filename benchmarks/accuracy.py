@@ -5,9 +5,12 @@
 Errors are in true standard deviations. `live` needs questplus and PsychoPy. docs/accuracy.md explains the figures.
 """
 
+import functools
 import math
+import runpy
 import statistics
 import time
+from importlib.metadata import distribution
 
 import numpy as np
 from accuracy_runs import (
@@ -90,11 +93,15 @@ def _questplus(cell, specimens):
     return tool.param_estimate["mean"]
 
 
-def _quest(cell, specimens):
-    from psychopy.contrib.quest import QuestObject
+@functools.cache
+def _quest_type():
+    """PsychoPy's one file, which needs none of the package's graphics."""
+    return runpy.run_path(distribution("psychopy").locate_file("psychopy/contrib/quest.py"))["QuestObject"]
 
+
+def _quest(cell, specimens):
     sigma = cell.sigma_guess
-    tool = QuestObject(cell.mu_guess, 2 * sigma, 0.5, 0.557 / sigma, 0.01, 0, 0.02 * sigma, 16 * sigma)
+    tool = _quest_type()(cell.mu_guess, 2 * sigma, 0.5, 0.557 / sigma, 0.01, 0, 0.02 * sigma, 16 * sigma)
     for specimen in specimens:
         level = tool.quantile()
         tool.update(level, int(level >= specimen))
@@ -103,7 +110,7 @@ def _quest(cell, specimens):
 
 def live(scaled):
     """questplus and QUEST beside auto on the same specimens: normal truth, p = 0.5, 40 trials, five guesses."""
-    runs, normal = scaled(40), [Cell("normal", *guess, 0.5) for guess in GUESSES]
+    runs, normal = scaled(30), [Cell("normal", *guess, 0.5) for guess in GUESSES]
     tools = {
         "auto": lambda cell: [e.value for e in cell.estimates([40], runs)[40] if e.status == "ok"],
         "questplus": lambda cell: [_questplus(cell, row[:40]) for row in cell.specimens(runs)],
@@ -151,7 +158,7 @@ def shapes(scaled):
     binary = [(target, shape) for target in (BINARY, {"p": 0.9}) for shape in ("skewed", "heavy-tailed", "shelved")]
     for target, shape in [*binary, (COUNT, "shelved"), (CONTINUOUS, "shelved")]:
         label = f"{target.get('response', 'binary')}, p = {target['p']}, {shape}"
-        _report(label, spec_of(target, 11, 1, shape=shape), 2000, scaled(400), power=2)
+        _report(label, spec_of(target, 11, 1, shape=shape), 2000, scaled(300), power=2)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ ROOTS, SPREADS = 44, 18
 FINEST = 1e-10  # of an offset, or of a spread; rounding blurs anything smaller
 FARTHEST = 1e15
 MAX_PASSES = 24
+GROSS = 6.0  # standard deviations of the root
 VAGUE = 2.0  # a scale for ln(true spread / spread) that allows almost anything
 
 _ACROSS, _DOWN = np.linspace(-1, 1, ROOTS), np.linspace(-1, 1, SPREADS)
@@ -36,9 +37,9 @@ def log_student(z: Array, freedom: float) -> Array:
 class Prior(Table, frozen=True, kw_only=True):
     """Student's t for both, so that a guess or a spread that is far wrong is soon given up."""
 
-    guess_doubt: Scale = 1.6  # the scale of the root's distance from the guess, in spreads
-    spread_ratio: Scale = 0.75  # the median of true spread / spread
-    spread_doubt: Scale = 0.9  # the scale of its logarithm
+    guess_doubt: Scale = 1.4  # the scale of the root's distance from the guess, in spreads
+    spread_ratio: Scale = 0.7  # the median of true spread / spread
+    spread_doubt: Scale = 0.8  # the scale of its logarithm
 
     def log_spreads(self, errors: Array) -> Array:
         """The log density of ln(true spread / spread)."""
@@ -46,8 +47,8 @@ class Prior(Table, frozen=True, kw_only=True):
 
     def log_roots(self, roots: Array, spreads: Array, z: float) -> Array:
         """A wide curve may lie farther off. A guess z spreads out in a tail is partly a guess at the curve's middle."""
-        scales = np.hypot(self.guess_doubt, 0.7 * spreads)[:, None]
-        return log_student((roots - 0.6 * z * (spreads[:, None] - 1)) / scales, 1.5) - np.log(scales)
+        scales = np.hypot(self.guess_doubt, 0.55 * spreads)[:, None]
+        return log_student((roots - 0.6 * z * (spreads[:, None] - 1)) / scales, 1.2) - np.log(scales)
 
 
 class Likelihood(Protocol):
@@ -128,6 +129,11 @@ class Posterior:
     def log_evidence(self) -> float:
         """The likelihood of the trials, averaged over rising curves."""
         return self._log_total + math.log(self.mass.sum(axis=1) @ self.vaguer)
+
+    def errors(self) -> Array:
+        """Each root less the median. All gross errors count alike, or the prior's far tails would rule every mean."""
+        bound = GROSS * self.found.root_sd
+        return (self.roots - self.found.root).clip(-bound, bound)
 
     def weighted(self, power: float) -> Array:
         """The mass when errors count as (error / spread)^power. No spread counts as finer than the root is known."""

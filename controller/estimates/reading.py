@@ -108,9 +108,9 @@ def _of_values(target: Target, curves: Curves, t: Array, trials: Trials, sides: 
 
 
 def _centre(posterior: Posterior) -> tuple[float, float]:
-    """The root with the least expected (error / spread)², and the spread."""
-    mass, middle = posterior.weighted(2), posterior.found.root
-    return middle + float(mass.sum(axis=0) @ (posterior.roots - middle)), math.exp(posterior.found.log_spread)
+    """The root with the least expected squared error, in terms of its curve's spread, and the spread."""
+    shift = float(posterior.weighted(2.3).sum(axis=0) @ posterior.errors())
+    return posterior.found.root + shift, math.exp(posterior.found.log_spread)
 
 
 def _interval(posterior: Posterior) -> tuple[float, float]:
@@ -118,10 +118,10 @@ def _interval(posterior: Posterior) -> tuple[float, float]:
 
     It takes the vague prior, discounts very wide curves, and leaves less outside while the spread is in doubt.
     """
-    mass = posterior.weighted(0.5) * posterior.vaguer[:, None]
+    mass = posterior.weighted(0.65) * posterior.vaguer[:, None]
     rows = mass.sum(axis=1) / mass.sum()
     doubt = math.sqrt(rows @ (posterior.log_spreads - rows @ posterior.log_spreads) ** 2)
-    tail = 0.025 / (1 + 1.3 * min(doubt, 0.6))
+    tail = 0.025 / (1 + 1.1 * min(doubt, 0.6))
     low, high = quantiles(posterior.roots, mass.sum(axis=0), np.array([tail, 1 - tail]))
     blur = FINEST * (1 + abs(posterior.found.root))
     return low - blur, high + blur

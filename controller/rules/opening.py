@@ -16,18 +16,18 @@ MAX_BATCH = 16  # a larger batch steers as one of this size
 TIE = 1e-5  # gains this close are equal, whichever NumPy summed them
 
 # Candidate levels, in spreads from the root. The long side is that of weaker stimuli.
-_STEPS = np.array([-3.8, -2.75, -1.9, -1.15, -0.6, -0.23, 0.0, 0.2, 0.45, 0.8, 1.3, 2.0])
-_ASTRIDE = np.array([-3.8, -2.75, -1.9, -1.15, -0.5, 0.5, 1.15, 2.0])
+_STEPS = np.array([-3.8, -2.75, -1.9, -1.4, -1.05, -0.75, -0.5, -0.3, -0.15, 0.0, 0.15, 0.3, 0.5, 0.8, 1.3, 2.0])
+_ASTRIDE = _STEPS[np.abs(_STEPS) >= 0.5]
 _SKEW = 0.003  # so that symmetric data put no candidate on a tie between two levels of a grid
 
 Weight = Annotated[float, Meta(ge=0, le=100)]
 
 
 class Design(Prior, frozen=True, kw_only=True):
-    loss_power: Weight = 2.2  # an error counts as error² / spread^power
-    slope_weight: Weight = 0.6  # of learning ln(spread), against the root
+    loss_power: Weight = 2.3  # an error counts as error² / spread^power
+    slope_weight: Weight = 0.5  # of learning ln(spread), against the root
     astride_until: Count = 60  # counts and measurements keep off the root so long, which costs a line nothing
-    probe_from: Count = 22  # from this trial on, a curve not yet shown to rise is probed
+    probe_from: Count = 24  # from this trial on, a curve not yet shown to rise is probed
     probe_until: Weight = 1.8  # the ln Bayes factor that shows it
     probe_growth: Weight = 0.06  # which grows by this with each trial after twice `probe_from`
     probe_weight: Weight = 6.0
@@ -50,9 +50,8 @@ class Opening:
         posterior = self._caught_up(trials)
         if posterior is None:
             return [self._problem.guess]
-        design = self._design
-        weighted = posterior.weighted(design.loss_power)
-        errors = posterior.roots - posterior.found.root
+        weighted = posterior.weighted(self._design.loss_power)
+        errors = posterior.errors()
         shift = float(weighted.sum(axis=0) @ errors)
         errors -= shift
         log_spread = float(weighted.sum(axis=1) @ posterior.log_spreads)
@@ -60,6 +59,14 @@ class Opening:
         levels = self._candidates(posterior.found.root + shift, math.exp(log_spread), variance)
         if len(levels) == 1:
             return levels
+        gains = self._gains(posterior, weighted, errors / math.sqrt(variance), log_spread, levels)
+        ranked = sorted(zip((-gains).tolist(), levels, strict=True))
+        return [level for loss, level in ranked if loss <= ranked[0][0] + TIE * abs(ranked[0][0])]
+
+    def _gains(
+        self, posterior: Posterior, weighted: Array, errors: Array, log_spread: float, levels: list[float]
+    ) -> Array:
+        """The share of the expected loss that a trial at each level would remove: covariance² / variance."""
         problem, curves = self._problem, self._curves
         t = (np.array(levels) - problem.guess) / problem.spread
         swings = curves.swings(t, posterior.roots, posterior.spreads)
@@ -72,10 +79,8 @@ class Opening:
         if (batch := min(problem.target.batch, MAX_BATCH)) > 1:
             doubt = ((swings * swings) @ weighted[:, :, None]).sum(axis=(0, 2)) - mean * mean
             noise = doubt + (noise - doubt) / batch
-        gains = (with_root**2 / variance + design.slope_weight * self._centrality * with_spread**2) / noise
-        gains += self._probing(posterior, curves.middle + curves.half_span * predicted)
-        ranked = sorted(zip((-gains).tolist(), levels, strict=True))
-        return [level for loss, level in ranked if loss <= ranked[0][0] + TIE * abs(ranked[0][0])]
+        gains = (with_root**2 + self._design.slope_weight * self._centrality * with_spread**2) / noise
+        return np.asarray(gains + self._probing(posterior, curves.middle + curves.half_span * predicted))
 
     def _caught_up(self, trials: Trials) -> Posterior | None:
         curves, posterior = self._curves, self._posterior

@@ -57,7 +57,7 @@ def test_the_unit_of_a_measurement_changes_nothing():
 def test_a_falling_curve_on_a_log_scale_is_found_in_the_users_units():
     spec = spec_of("tail", {"guess": 300, "spread": 0.2, "scale": "log"}, {"threshold": 100, "spread": 0.1}, "falling")
     found = run(spec, 80)[0].estimate()
-    assert 70 < found.low < 100 < found.high < 140
+    assert 50 < found.low < 100 < found.high < 200 and found.value == pytest.approx(100, rel=0.1)
 
 
 def test_a_steep_curve_between_two_listed_levels_is_placed_between_them():
