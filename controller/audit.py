@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from limen.controller import events
 from limen.controller.errors import DamagedJournalError, StateError
@@ -14,6 +15,7 @@ from limen.controller.machine import schedule, summary
 from limen.controller.machine.lane import Lane
 from limen.controller.machine.state import RunState
 from limen.controller.results import Estimate
+from limen.controller.status import Status
 
 EXACT_EARLY_STEPS = 200
 EXACT_GROWTH = 1.1  # later exact checks thin out geometrically, so that their total cost is linear
@@ -78,22 +80,20 @@ class Auditor:
         return True
 
     def _check_seal(self, state: RunState, seal: events.Finished) -> None:
-        if [track.trials for track in seal.status.tracks] != [lane.trials for lane in state.lanes.values()]:
-            raise StateError("the seal counts other trials than the journal holds.")
-        if seal.estimator != summary.ESTIMATOR_VERSION:
-            self.notes.append("Another version of the estimator gave the sealed answer, so it was not recomputed.")
-            return
-        tracks = seal.status.tracks
-        sealed = [track.estimate for track in tracks]
-        again = [lane.track.estimate() for lane in state.lanes.values()]
-        headline = sealed[0] if len(sealed) == 1 else None
-        if seal.status.estimate != headline or not all(map(_agree, sealed, again)):
+        sealed, again = seal.status, summary.seal(state, seal.status.reason or "").status
+        if _without_estimates(sealed) != _without_estimates(again):
+            raise StateError("the seal describes another run than the journal holds.")
+        if not 1 <= seal.estimator <= summary.ESTIMATOR_VERSION:
+            raise StateError(f"this limen knows no estimator {seal.estimator}. Upgrade it to check the answer.")
+        if seal.estimator < summary.ESTIMATOR_VERSION:
+            self.notes.append("An earlier estimator gave the sealed answer, so it was not recomputed.")
+        elif sealed.estimate != (None if again.estimate is None else sealed.tracks[0].estimate) or not all(
+            _agree(old.estimate, new.estimate) for old, new in zip(sealed.tracks, again.tracks, strict=True)
+        ):
             raise StateError("the sealed answer is not the one that the trials give.")
 
     def verdict(self, reader: Reader, state: RunState, head: str | None = None) -> Verdict:
         """Once the fold has passed."""
-        if reader.line_end_changed:
-            return failure(reader, DamagedJournalError.at(reader.seq + 1, "its line ending was changed."))
         if head is not None and reader.head.decode() != head.strip().lower():
             cause = f"the head is {reader.head.decode()}, not {head}. The journal was cut, extended or rewritten."
             return failure(reader, DamagedJournalError.at(reader.seq, cause))
@@ -113,6 +113,11 @@ class Auditor:
             trials=state.trials,
             notes=self.notes,
         )
+
+
+def _without_estimates(status: Status) -> Status:
+    blank = Estimate(status="too_few_trials")
+    return replace(status, estimate=None, tracks=[replace(track, estimate=blank) for track in status.tracks])
 
 
 def _agree(sealed: Estimate, again: Estimate) -> bool:

@@ -69,6 +69,11 @@ class FinishedError(StateError):
     rpc_code = 7
 
 
+class PausedError(StateError):
+    code = "paused"
+    rpc_code = 16
+
+
 class LimitError(InputError):
     code = "outside_limits"
     rpc_code = 8

@@ -99,6 +99,10 @@ class Paused(Event, frozen=True):
     reason: str
 
 
+class Halting(Event, frozen=True):
+    """A pause or a stop was acknowledged before it could take effect. No restart may undo it."""
+
+
 class Interrupted(Event, frozen=True):
     """The process ended while it was driving. After a crash, the next one writes this."""
 
@@ -112,7 +116,7 @@ class NotMadeSafe(Event, frozen=True):
 
 
 class Resumed(Event, frozen=True):
-    pass
+    port: str | None = None  # the serial port's new name
 
 
 class Repaired(Event, frozen=True):
@@ -148,6 +152,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "overridden": Overridden,
     "noted": Noted,
     "paused": Paused,
+    "halting": Halting,
     "interrupted": Interrupted,
     "not_made_safe": NotMadeSafe,
     "resumed": Resumed,

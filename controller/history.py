@@ -1,5 +1,6 @@
 """Reads a journal into a run's state, and into the rows that exports, reports and fits share."""
 
+import os
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from limen.controller import events
+from limen.controller import events, system
 from limen.controller.errors import DamagedJournalError, InputError
 from limen.controller.journal import Reader, Record
 from limen.controller.machine.state import RunState
@@ -42,6 +43,13 @@ def fold(reader: Reader, visit: Visitor | None = None) -> RunState:
     """The state after every whole record. `visit` sees each record after the header, before it is applied."""
     records = iter(reader)
     return _advance(_begin(next(records, None)), records, visit)
+
+
+def notice_crash(state: RunState, path: Path) -> None:
+    """If the journal says that it is driving and no process holds it, there was a crash. Nothing is written."""
+    if state.phase == "running" and (unheld := system.open_locked(path, os.O_RDONLY)) is not None:
+        os.close(unheld)
+        state.apply(events.Interrupted(crash=True))
 
 
 class Row(Struct, gc=False):
@@ -100,6 +108,8 @@ class History(Ledger):
     def __init__(self, path: Path, visit: Visitor | None = None) -> None:
         self.reader = Reader(path)
         super().__init__(self.reader, visit)
+        notice_crash(self.state, path)
+        self.extend([])
 
 
 def _update(row: Row, event: events.Event) -> None:

@@ -65,6 +65,7 @@ class Pause(RunRequest[Status], frozen=True):
 class Resume(RunRequest[Status], frozen=True):
     method = "run.resume"
     repeatable = False  # after a crash, only a person may say again that it is safe to go on
+    port: Text | None = None
 
 
 class Stop(RunRequest[Status], frozen=True):

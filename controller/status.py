@@ -7,6 +7,8 @@ from msgspec import Struct
 from limen.controller.results import Estimate
 
 Value = float | int | str
+UNSAFE = "The safe state could not be sent, so check the instrument"
+
 RunPhase = Literal["running", "waiting", "paused", "in_doubt", "finished"]
 
 
@@ -56,3 +58,7 @@ class Status(Struct, frozen=True, kw_only=True):
     def failed(self) -> bool:
         """Whether the run was to go on, and could not."""
         return self.state in ("paused", "in_doubt")
+
+    @property
+    def unsafe(self) -> bool:
+        return UNSAFE in (self.reason or "")

@@ -18,7 +18,7 @@ if sys.platform == "win32":
     import msvcrt
 
     BINARY = os.O_BINARY
-    _HANG_UP = signal.SIGBREAK
+    _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
     _LOCKED_BYTE = 2**31 - 2  # Windows locks block readers too, so lock a byte past any journal's end
 
     def _lock(fd: int) -> None:
@@ -35,7 +35,7 @@ else:
     import fcntl
 
     BINARY = 0
-    _HANG_UP = signal.SIGHUP
+    _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
 
     def _lock(fd: int) -> None:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -75,8 +75,8 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
 
 def on_termination(callback: Callable[[], None], loop: "AbstractEventLoop | None" = None) -> None:
     """Calls back, on the loop or else in the main thread, on Ctrl-C, a termination signal or a closed terminal."""
-    for number in (signal.SIGINT, signal.SIGTERM, _HANG_UP):
-        if number == _HANG_UP and signal.getsignal(number) == signal.SIG_IGN:
+    for number in _ENDINGS:
+        if number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:
             continue  # nohup keeps its meaning
         if loop and not WINDOWS:
             loop.add_signal_handler(number, callback)

@@ -79,6 +79,7 @@ def _serve(folder, endpoint, ready, watcher):
 
     sys.stdout = os.fdopen(os.dup(ready.fileno()), "w")
     os.dup2(os.open(Path(folder, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    os.environ["XDG_STATE_HOME"] = str(folder)  # pseudo-terminals are reused, and with them the last gap
     sys.argv = ["limen", "serve", "--state-dir", str(folder), "--endpoint", endpoint, "--json"]
     if watcher:
         threading.setprofile(watcher)

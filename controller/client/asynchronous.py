@@ -1,5 +1,6 @@
 """`limen.AsyncClient`."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any, Self, TypeVar
 
@@ -8,8 +9,8 @@ import zmq.asyncio
 from limen.controller import rpc
 from limen.controller.client.exchange import Exchange, Line
 from limen.controller.client.methods import Methods
-from limen.controller.client.trial import Loop, Trial
-from limen.controller.errors import FinishedError
+from limen.controller.client.trial import PAUSED_POLL_S, Loop, Trial
+from limen.controller.errors import FinishedError, PausedError
 from limen.controller.status import Receipt
 
 T = TypeVar("T")
@@ -41,6 +42,9 @@ class AsyncClient(Methods):
                 pending = loop.known or await self.ask(run)
             except FinishedError:
                 return
+            except PausedError:
+                await asyncio.sleep(PAUSED_POLL_S)
+                continue
             yield loop.begin(pending, tell)
 
     async def aclose(self) -> None:

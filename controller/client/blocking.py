@@ -1,5 +1,6 @@
 """`limen.Client`."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar
@@ -7,8 +8,8 @@ from typing import Any, Self, TypeVar
 from limen.controller import rpc
 from limen.controller.client.exchange import Exchange, Line
 from limen.controller.client.methods import Methods
-from limen.controller.client.trial import Loop, Trial
-from limen.controller.errors import FinishedError
+from limen.controller.client.trial import PAUSED_POLL_S, Loop, Trial
+from limen.controller.errors import FinishedError, PausedError
 from limen.controller.status import Receipt
 
 T = TypeVar("T")
@@ -32,6 +33,9 @@ class Session(Methods, ABC):
                 pending = loop.known or self.ask(run)
             except FinishedError:
                 return
+            except PausedError:
+                time.sleep(PAUSED_POLL_S)
+                continue
             yield loop.begin(pending, tell)
 
 

@@ -45,10 +45,22 @@ def _tell(
     extra: Mapping[str, float | int | str] | None = None,
     exposure: float | None = None,
 ) -> rpc.Tell:
+    """Takes True and NumPy's numbers too, which a script has to hand and JSON has not."""
     try:
-        return rpc.Tell(run, step, y + 0.0, x, dict(extra) if extra else None, exposure)  # + 0.0 makes True a number
-    except TypeError:
+        number = float(y + 0)
+    except (TypeError, ValueError, OverflowError):
         raise ResponseError(f"A response must be a finite number, not {y!r:.40}.") from None
+    if not isinstance(extra, Mapping | None):
+        raise ResponseError("extra is a dict of names, each with a number or a text.")
+    columns = {name: _cell(name, value) for name, value in (extra or {}).items() if value is not None}
+    return rpc.Tell(run, step, number, x, columns or None, exposure)
+
+
+def _cell(name: str, value: Any) -> float | int | str:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, float | int | str):
+        raise ResponseError(f"extra['{name}'] must be a number or a text, not {value!r:.40}.")
+    return int(value) if isinstance(value, bool) else value
 
 
 class Methods:

@@ -1,5 +1,6 @@
 """One pass of a script's loop."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
@@ -7,6 +8,9 @@ from limen.controller.errors import StateError
 from limen.controller.status import Pending, Receipt, Value
 
 T = TypeVar("T")
+
+FRESH_S = 0.001
+PAUSED_POLL_S = 0.1
 
 
 class Trial(Generic[T]):
@@ -32,11 +36,17 @@ class Trial(Generic[T]):
 
 
 class Loop:
-    """What a script's loop remembers: a tell's answer holds the next step, which saves asking for it."""
+    """What a script's loop remembers. A tell's answer holds the next step, which saves asking for it."""
 
     def __init__(self) -> None:
-        self.known: Pending | None = None
+        self._next: Pending | None = None
+        self._told_at = 0.0
         self._step = 0
+
+    @property
+    def known(self) -> Pending | None:
+        """Only while it is as fresh as an answer would be: an operator may stop, pause or override at any time."""
+        return self._next if time.monotonic() - self._told_at < FRESH_S else None
 
     def begin(self, pending: Pending, tell: Callable[..., T]) -> Trial[T]:
         if pending.step == self._step:
@@ -44,9 +54,9 @@ class Loop:
                 f"Step {pending.step} was not told, and handing it out again could repeat its stimulus. "
                 "Tell or void each trial before the loop goes on."
             )
-        self.known, self._step = None, pending.step
+        self._next, self._step = None, pending.step
         return Trial(pending, tell)
 
     def told(self, receipt: Receipt) -> Receipt:
-        self.known = receipt.pending
+        self._next, self._told_at = receipt.pending, time.monotonic()
         return receipt

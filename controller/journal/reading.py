@@ -42,6 +42,8 @@ class Reader:
                 if not line.endswith(ENDING % head):
                     if line.endswith(b"\n") or len(line) == MAX_LINE_BYTES:
                         raise DamagedJournalError.at(self.seq + 1, _why_unchained(line))
+                    if line[:-1].endswith((ENDING % head)[:-1]):  # no crash leaves that
+                        raise DamagedJournalError.at(self.seq + 1, "its line ending was changed. Restore the journal.")
                     self.torn = line
                     return
                 self.seq += 1
@@ -55,11 +57,6 @@ class Reader:
                 self.head = head
                 self.size += len(line)
                 yield record
-
-    @property
-    def line_end_changed(self) -> bool:
-        """Whether `torn` is a whole record with another byte for its line end, which no crash leaves."""
-        return self.torn[:-1].endswith((ENDING % link(self.head, self.torn[:-ENDING_BYTES]))[:-1])
 
 
 def _why_unchained(line: bytes) -> str:

@@ -9,7 +9,15 @@ from datetime import datetime
 from typing import Any
 
 from limen.controller import events, rpc
-from limen.controller.errors import FinishedError, InputError, LimitError, ResponseError, StateError, StepError
+from limen.controller.errors import (
+    FinishedError,
+    InputError,
+    LimitError,
+    PausedError,
+    ResponseError,
+    StateError,
+    StepError,
+)
 from limen.controller.machine import schedule
 from limen.controller.machine.state import RunState
 from limen.controller.machine.steps import Outcome, fingerprint
@@ -38,7 +46,7 @@ def ask(state: RunState) -> Pending:
     _require_manual(state)
     _require_unfinished(state)
     if state.paused or state.pending is None:
-        raise StateError(f"The run is paused ({state.reason}) Resume it first.")
+        raise PausedError(f"The run is paused ({state.reason}) Resume it first.")
     return state.pending
 
 
@@ -150,12 +158,12 @@ CORRECTIONS: dict[type, Callable[[RunState, Any], Events]] = {
 }
 
 
-def resume(state: RunState) -> Events:
+def resume(state: RunState, port: str | None) -> Events:
     _require_unfinished(state)
     if state.in_doubt and not clears_doubt(state):
         raise StateError(f"Step {len(state.steps)} is in doubt. Find out what happened, and resolve it first.")
     if state.paused:
-        yield events.Resumed()
+        yield events.Resumed(port)
 
 
 def clears_doubt(state: RunState) -> bool:

@@ -16,10 +16,13 @@ from limen.controller.events import FORMAT, Started
 from limen.controller.search import Track
 from limen.controller.spec import Spec, track_specs
 
+_WHOLE_NUMBERS = msgspec.json.Decoder(float_hook=lambda text: int(text[:-2]) if text.endswith(".0") else float(text))
+
 
 def digest(given: Mapping[str, Any]) -> str:
-    """Of a spec that parsed."""
-    return hashlib.sha256(msgspec.json.encode(given, order="sorted", enc_hook=str)).hexdigest()
+    """The order of keys plays no part, and 20.0 counts as 20."""
+    plain = _WHOLE_NUMBERS.decode(msgspec.json.encode(given))
+    return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
 
 
 @functools.cache

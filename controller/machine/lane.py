@@ -2,12 +2,23 @@
 
 import functools
 from collections.abc import Callable
+from typing import TypeVar
 
 from limen.controller.machine.steps import Steps
 from limen.controller.results import Estimate
 from limen.controller.search import Track
 from limen.controller.spec import Spec
 from limen.controller.status import Value
+
+T = TypeVar("T")
+
+
+def _guarded(job: Callable[[], T]) -> T | Estimate:
+    """A fault in the maths must not keep a run from being stopped, made safe or listed."""
+    try:
+        return job()
+    except Exception as error:
+        return Estimate(status="too_few_trials", message=f"The estimate failed with {error!r}, a fault in limen.")
 
 
 class Lane:
@@ -44,7 +55,8 @@ class Lane:
     def estimator(self) -> Callable[[], Estimate]:
         """The track's estimator, which runs once for each state of its trials."""
         if self._estimator is None:
-            self._estimator = functools.cache(self.track.estimator())
+            job = _guarded(self.track.estimator)
+            self._estimator = functools.cache(lambda: job if isinstance(job, Estimate) else _guarded(job))
         return self._estimator
 
     def may_have_had(self, x: float) -> None:

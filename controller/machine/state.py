@@ -4,12 +4,14 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from limen.controller import events
 from limen.controller.errors import StateError
 from limen.controller.machine.lane import Lane
 from limen.controller.machine.steps import Outcome, Steps, fingerprint
-from limen.controller.spec import parse_spec, track_specs
-from limen.controller.spec.device import Driven
+from limen.controller.spec import Spec, convert, parse_spec, track_specs
+from limen.controller.spec.device import Driven, Serial
 from limen.controller.status import Pending, RunPhase
 
 CRASH = "crash: limen ended without warning while it drove this run."
@@ -34,7 +36,7 @@ class RunState:
         self.intent: events.Intent | None = None  # the step that has no outcome yet
         self.given = 0  # steps that may have given a stimulus
         self.columns: set[str] = set()
-        self.paused = self.interrupted = False
+        self.paused = self.interrupted = self.halting = False
         self.reason: str | None = None
         self.seal: events.Finished | None = None
         self.sealed = False  # whether the seal is the last record
@@ -64,6 +66,14 @@ class RunState:
 
     def lane_of(self, step: int) -> Lane:
         return list(self.lanes.values())[self.steps.track[step - 1]]
+
+    def spec_on(self, port: str | None) -> Spec:
+        """The spec, once its serial port has that name."""
+        if port is None:
+            return self.spec
+        if not isinstance(self.spec.device, Serial):
+            raise StateError("Only a serial instrument has a port. Resume without one.")
+        return replace(self.spec, device=convert(self.header.spec["device"] | {"port": port}, Serial, "device"))
 
     def apply(self, event: events.Event) -> None:
         self.sealed = False
@@ -134,6 +144,9 @@ class RunState:
         self._require_unfinished()
         self.paused, self.interrupted, self.reason = True, False, event.reason
 
+    def _halting(self, _: events.Halting) -> None:
+        self.halting, self.reason = True, "halting: no further trial will begin."
+
     def _interrupted(self, event: events.Interrupted) -> None:
         self._require_unfinished()
         self.paused, self.interrupted, self.reason = True, True, CRASH if event.crash else SHUTDOWN
@@ -142,9 +155,11 @@ class RunState:
         if self.reason and event.note not in self.reason:
             self.reason += f" {event.note}"
 
-    def _resumed(self, _: events.Resumed) -> None:
+    def _resumed(self, event: events.Resumed) -> None:
         self._require_unfinished()
-        self.paused, self.interrupted, self.reason = False, False, None
+        self.spec = self.spec_on(event.port)
+        self.paused = self.interrupted = self.halting = False
+        self.reason = None
 
     def _ended(self, event: events.Ended) -> None:
         self._lane(event.track).ended = event.reason

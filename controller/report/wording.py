@@ -42,6 +42,8 @@ _INCIDENTS: dict[type[events.Event], str] = {
     events.Noted: "Note",
     events.Paused: "Paused",
     events.Interrupted: "Interrupted by a shutdown",
+    events.Halting: "Asked to pause or stop",
+    events.NotMadeSafe: "Not made safe",
     events.Resumed: "Resumed",
     events.Repaired: "Torn line of {0.length} bytes moved to {0.kept_in}",
     events.Ended: "Track ended",
@@ -58,4 +60,6 @@ def happening(event: events.Event) -> str:
 def cause(event: events.Event) -> str:
     if isinstance(event, events.Finished):
         return sentence(event.status.reason)
+    if isinstance(event, events.Resumed) and event.port:
+        return f"On the port {event.port}"
     return getattr(event, "note", "") or sentence(getattr(event, "reason", ""))

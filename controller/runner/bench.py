@@ -1,7 +1,6 @@
 """What the runs of one process share: the drivers, the disk and the instruments."""
 
 import asyncio
-import time
 
 from limen.controller.device import Device, DeviceFactory
 from limen.controller.errors import BusyError
@@ -18,7 +17,6 @@ class Bench:
         self.disk = Disk()
         self.turns = asyncio.Semaphore(TURNS)
         self._owners: dict[str, str] = {}
-        self._last_stimulus: dict[str, float] = {}
 
     def claim(self, device: Device, run: str) -> None:
         """An instrument belongs to one run until that run finishes."""
@@ -26,13 +24,8 @@ class Bench:
         for port in claims:
             if (owner := self._owners.get(port, run)) != run:
                 raise BusyError(f"{port} belongs to the unfinished run '{owner}'. End it first: limen stop {owner}")
+        self.release(run)
         self._owners.update(dict.fromkeys(claims, run))
 
     def release(self, run: str) -> None:
-        for port in [port for port, owner in self._owners.items() if owner == run]:
-            del self._owners[port]
-            self._last_stimulus[port] = time.monotonic()
-
-    def last_stimulus(self, device: Device) -> float:
-        """A time, on the monotonic clock, after which no earlier run gave this instrument a stimulus."""
-        return max((self._last_stimulus.get(port, -float("inf")) for port in device.claims), default=-float("inf"))
+        self._owners = {port: owner for port, owner in self._owners.items() if owner != run}

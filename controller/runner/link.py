@@ -7,10 +7,10 @@ import structlog
 
 from limen.controller.device import Device, Order
 from limen.controller.errors import DeviceError
+from limen.controller.runner.occupancy import Occupancy
+from limen.controller.status import UNSAFE
 
 log = structlog.get_logger()
-
-UNSAFE = "The safe state could not be sent, so check the instrument"
 
 
 class Link:
@@ -22,10 +22,13 @@ class Link:
         self.is_open = False
         self.safe = True
         self.warning = ""  # why the last attempt at the safe state failed
+        self._occupancy = Occupancy()
         self._touched = False  # a set-up that fails halfway may still have armed it
 
     async def open(self) -> None:
         if not self.is_open:
+            idle_s = self._occupancy.take(self.device.claims)
+            self.last_stimulus = max(self.last_stimulus, time.monotonic() - idle_s)
             self._touched = True
             await self.device.open()
             self.is_open, self.safe = True, False
@@ -48,6 +51,7 @@ class Link:
             self.warning = f" {UNSAFE}: {error}"
         finally:
             self.is_open = self._touched = False
+            self._occupancy.leave()
             await self.device.close()
         return self.warning
 

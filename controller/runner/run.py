@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import Any
@@ -65,9 +66,9 @@ class Run:
             await self._commit([events.Interrupted(crash=True)] if crashed else [])
         link = self._hold()
         link.safe = not interrupted
-        resumable = not state.in_doubt or commands.clears_doubt(state)
+        resumable = not state.halting and (not state.in_doubt or commands.clears_doubt(state))
         if may_resume and interrupted and device.auto_resume and resumable and not self.recorder.failure:
-            await self._commit(self._resumption())
+            await self._commit(self._resumption(None))
         else:
             self._spawn(self._make_safe(link))
 
@@ -81,7 +82,7 @@ class Run:
                 async with self.recorder.lock:
                     return Receipt(self.state.trials, None if self.state.paused else self.state.pending)
             case rpc.Resume():
-                await self._resume()
+                await self._resume(request.port)
             case rpc.Pause() | rpc.Stop():
                 await self.halt(Halt.STOP if isinstance(request, rpc.Stop) else Halt.PAUSE)
             case _ if type(request) in commands.CORRECTIONS:
@@ -96,6 +97,8 @@ class Run:
             if self._session:
                 self._session.halt(why)
             await asyncio.wait([self._task], timeout=PATIENCE_S)
+            if self._busy and why is not Halt.SHUTDOWN:
+                await self._commit(self._halting())
 
     async def idle(self) -> None:
         """Returns once nothing is using the instrument."""
@@ -107,29 +110,33 @@ class Run:
             await self.halt(Halt.SHUTDOWN)
         await self.idle()
 
-    async def _resume(self) -> None:
+    async def _resume(self, port: str | None) -> None:
         if self.state.paused:
             await self.idle()
-        if self.state.device and not self.state.seal:
-            self._hold()
-        await self._commit(self._resumption())
+        await self._commit(self._resumption(port))
 
-    def _resumption(self) -> Iterator[events.Event]:
-        for event in commands.resume(self.state):
+    def _resumption(self, port: str | None) -> Iterator[events.Event]:
+        for event in commands.resume(self.state, port):
             if self._busy:
                 raise StateError("The run is being stopped.")
+            if port is not None:
+                self._link = self._claimed(Link(self._bench.make_device(self.state.spec_on(port)), time.monotonic()))
+            elif self.state.device:
+                self._hold()
             yield event
             if self.state.device:  # under the lock, so that a stop can't slip in between
                 self._spawn(self._drive())
 
     def _hold(self) -> Link:
         if self._link is None:
-            device = self._bench.make_device(self.state.spec)
             # The wall clock can jump, so a run from another process waits out a whole gap from now.
-            last = time.monotonic() if len(self.state.steps) else self._bench.last_stimulus(device)
-            self._link = Link(device, last)
-        self._bench.claim(self._link.device, self.name)
-        return self._link
+            last_stimulus = time.monotonic() if len(self.state.steps) else -math.inf
+            self._link = Link(self._bench.make_device(self.state.spec), last_stimulus)
+        return self._claimed(self._link)
+
+    def _claimed(self, link: Link) -> Link:
+        self._bench.claim(link.device, self.name)
+        return link
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._task = asyncio.create_task(self._guarded(work))
@@ -165,6 +172,10 @@ class Run:
     async def _make_safe(self, link: Link) -> None:
         if await link.rest():
             await self._commit([events.NotMadeSafe(link.warning.strip())])
+
+    def _halting(self) -> Iterator[events.Event]:
+        if self._busy and not (self.state.halting or self.state.seal):
+            yield events.Halting()
 
     def _halt_unless_busy(self, why: Halt) -> Iterator[events.Event]:
         if self._busy:  # a resume took the lock first

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from limen.controller.errors import FinishedError, SpecError
+from limen.controller.errors import FinishedError, SpecError, StateError
 from limen.controller.results import Estimate, Guarantee
 from limen.controller.search.track import EndReason, Track
 from limen.controller.spec import SpecSource, parse_spec
@@ -63,7 +63,10 @@ class Search:
     def __iter__(self) -> Iterator[float]:
         """Each level, until `finished`."""
         while not self.finished:
+            before = self.trials
             yield self.ask()
+            if self.trials == before:
+                raise StateError("That level was not told, and handing it out again could repeat its stimulus.")
 
     def _refuse_if_finished(self) -> None:
         if reason := self._track.goal_reached():

@@ -1,16 +1,14 @@
 """What can be said of a run from its file alone. Finished runs are served from here, and kept nowhere else."""
 
 import functools
-import os
 from collections import deque
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from limen.controller import system
 from limen.controller.errors import InputError
-from limen.controller.events import Finished, Interrupted
-from limen.controller.history import fold
+from limen.controller.events import Finished
+from limen.controller.history import fold, notice_crash
 from limen.controller.journal import Reader, Record, last_record
 from limen.controller.machine.summary import summariser
 from limen.controller.status import Status
@@ -48,9 +46,7 @@ def onlooker(path: Path) -> Status:
     state = fold(reader)
     if state.seal and state.sealed:
         return replace(state.seal.status, journal=str(path), head=reader.head.decode())
-    if state.phase == "running" and (unheld := system.open_locked(path, os.O_RDONLY)) is not None:
-        os.close(unheld)
-        state.apply(Interrupted(crash=True))
+    notice_crash(state, path)
     return summariser(state, str(path), reader.head.decode())()
 
 

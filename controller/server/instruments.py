@@ -76,7 +76,19 @@ class Instruments:
         for name, named in used.items():
             if device.gap_s < named.device.gap_s:
                 raise SpecError(f"device.gap_s: '{name}' needs at least {named.device.gap_s:g} s.")
+            if (named.limits.max_rise or named.limits.max_fall) and _shares_a_channel(spec, device):
+                raise SpecError(
+                    f"'{name}' has a largest change, which catch trials or tracks on one channel would break. "
+                    "Remove them, or give each track its own `values`."
+                )
             for track in track_specs(spec).values():
                 check_narrower(named.limits, track.stimulus, f"the limit of '{name}'")
                 if named.limits.unit and track.stimulus.unit != named.limits.unit:
                     raise SpecError(f"stimulus.unit: '{name}' takes its levels in {named.limits.unit}.")
+
+
+def _shares_a_channel(spec: Spec, device: Driven) -> bool:
+    """A spec's largest change holds within each track, and not between them."""
+    sent = sorted(device.track_values())
+    channels = {tuple(track.values[name] for name in sent) for track in spec.tracks}
+    return bool(spec.schedule.catch_rate) or len(channels) < len(spec.tracks)

@@ -10,13 +10,22 @@ import msgspec
 import structlog
 
 from limen.controller import rpc
-from limen.controller.errors import BusyError, InputError, LimenError, RunExistsError, UnknownRunError
+from limen.controller.errors import (
+    BusyError,
+    DamagedJournalError,
+    InputError,
+    LimenError,
+    RunExistsError,
+    UnknownRunError,
+)
+from limen.controller.history import fold
 from limen.controller.journal import SUFFIX, Reader, lines_after
 from limen.controller.machine.header import digest, header
 from limen.controller.runner import Bench, Recorder, Run
+from limen.controller.runner.link import Link
 from limen.controller.server import archive
 from limen.controller.server.instruments import Instruments
-from limen.controller.spec import parse_spec
+from limen.controller.spec import Spec, parse_spec
 from limen.controller.spec.device import Driven
 from limen.controller.status import Status
 
@@ -44,6 +53,22 @@ class Runs:
                     await self._load(path.stem, may_resume=True)
                 except LimenError as error:
                     log.error("run unavailable", run=path.stem, cause=str(error))
+        damaged = [name for name, error in self._unavailable.items() if isinstance(error, DamagedJournalError)]
+        await asyncio.gather(*map(self._make_safe, damaged))
+
+    async def _make_safe(self, name: str) -> None:
+        """A run whose journal is damaged may have been driving. Its header says how to reach the instrument."""
+        try:
+            state = fold(Reader(self._path(name), records=1))
+            if state.device:
+                link = Link(self._bench.make_device(state.spec), 0.0)
+                self._bench.claim(link.device, name)
+                link.safe = False
+                await link.rest()
+        except LimenError as error:
+            log.error("not made safe", run=name, cause=str(error))
+        finally:
+            self._bench.release(name)
 
     async def call(self, request: rpc.Request[T]) -> T:
         if self._closing:
@@ -87,7 +112,7 @@ class Runs:
         try:
             run = run or await self._load(name, may_resume=False)
             if isinstance(request, rpc.Resume):
-                self._instruments.check(run.state.spec)
+                self._instruments.check(run.state.spec_on(request.port))
             return await run.handle(request)
         finally:
             self._users[name] -= 1
@@ -102,27 +127,36 @@ class Runs:
             del self._open[name]
 
     async def _start(self, request: rpc.Start) -> Status:
-        spec = parse_spec(self._instruments.expand(request.spec))
         name = rpc.new_run_id() if request.run is None else request.run
-        path, spec_digest = self._path(name), digest(request.spec)
+        path = self._path(name)
         async with self._opening:
             if name not in self._open and not _has_begun(path):
-                self._instruments.check(spec)
-                if len(self._open) >= MAX_OPEN_RUNS:
-                    raise BusyError(f"{MAX_OPEN_RUNS} runs are unfinished, which is the limit. Stop some.")
-                first = await asyncio.to_thread(header, name, spec, spec_digest)
-                if isinstance(spec.device, Driven):
-                    self._bench.claim(self._bench.make_device(spec), name)
-                try:
-                    recorder = await asyncio.to_thread(Recorder.create, path, first, self._bench.disk)
-                except LimenError:
-                    self._bench.release(name)
-                    raise
-                log.info("started", run=name, journal=str(path))
-                await self._adopt(recorder).begin()
-        if getattr(next(iter(Reader(path))).data, "spec_digest", None) != spec_digest:
+                await self._create(name, path, request.spec)
+        if getattr(next(iter(Reader(path))).data, "spec_digest", None) != digest(request.spec):
+            await asyncio.to_thread(self._admitted, request.spec)  # a bad spec is the nearer cause
             raise RunExistsError(f"A run named '{name}' exists, with another spec. Choose another name.")
         return cast(Status, await self._about_one(rpc.GetStatus(name)))
+
+    async def _create(self, name: str, path: Path, given: dict[str, Any]) -> None:
+        """A large spec takes a while to check, so that is done on a thread."""
+        if len(self._open) >= MAX_OPEN_RUNS:
+            raise BusyError(f"{MAX_OPEN_RUNS} runs are unfinished, which is the limit. Stop some.")
+        spec = await asyncio.to_thread(self._admitted, given)
+        first = await asyncio.to_thread(header, name, spec, digest(given))
+        if isinstance(spec.device, Driven):
+            self._bench.claim(self._bench.make_device(spec), name)
+        try:
+            recorder = await asyncio.to_thread(Recorder.create, path, first, self._bench.disk)
+        except LimenError:
+            self._bench.release(name)
+            raise
+        log.info("started", run=name, journal=str(path))
+        await self._adopt(recorder).begin()
+
+    def _admitted(self, given: dict[str, Any]) -> Spec:
+        spec = parse_spec(self._instruments.expand(given))
+        self._instruments.check(spec)
+        return spec
 
     async def _load(self, name: str, *, may_resume: bool) -> Run:
         path = self._existing(name)
@@ -158,7 +192,7 @@ class Runs:
             if run := self._open.get(path.stem):
                 found.append(await run.recorder.status())
                 await asyncio.sleep(0)  # many estimates in a row would hold up a stop
-            elif path.stem in self._unavailable:
+            elif path.stem in self._unavailable and not sealed:
                 found.append(archive.unavailable(path, self._unavailable[path.stem]))
             elif status := sealed or archive.glance(path):
                 found.append(status)

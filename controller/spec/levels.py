@@ -137,7 +137,10 @@ class Levels:
 
     def _check_every_level_is_reachable(self, spec: Spec) -> None:
         stimulus = spec.stimulus
-        marks = stimulus.levels or [x for x in (stimulus.min, stimulus.guess, stimulus.max) if x is not None]
+        marks = [x for x in (stimulus.min, stimulus.guess, stimulus.max) if x is not None]
+        if stimulus.levels:
+            usable = sorted(x for x in stimulus.levels if self.lowest <= x <= self.highest)
+            marks = list(max(itertools.pairwise(usable), key=lambda pair: pair[1] - pair[0]))
         for level, way in itertools.product(map(self.nearest, marks), (1, -1)):
             key, largest = ("max_rise", self._rise) if way > 0 else ("max_fall", self._fall)
             if largest and (other := self.neighbour(level, way)) != self.nearest(other, [level]):

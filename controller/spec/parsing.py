@@ -54,6 +54,9 @@ def parse_spec(source: SpecSource) -> Spec:
         raise SpecError("A spec is a table of tables, such as {'target': {'p': 0.5}, 'stimulus': {...}}.")
     device = raw.get("device", {})
     if isinstance(device, Mapping):
+        if device and "driver" not in device:
+            key = next(iter(device))
+            raise SpecError(f'device: \'{key}\' needs a driver. Add driver = "serial", "zmq", "visa" or another.')
         raw = {"target": {}, **raw, "device": {"driver": "manual", **device}}
     spec = convert(raw, Spec)
     _check_track_values(spec)

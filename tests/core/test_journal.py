@@ -120,6 +120,7 @@ def test_a_cut_end_is_called_unsealed_and_fails_against_the_noted_head(whole, pa
         (3, {"y": 2.0}, 3, "0 or 1"),
         (5, {"step": 1}, 5, "not awaiting"),
         (4, {"step": 1}, 4, "can't begin"),
+        (11, {"estimator": 0}, 11, "knows no estimator"),
         (1, {"format": 99}, 1, "Upgrade limen"),
     ],
 )

@@ -5,6 +5,8 @@ import json
 import math
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from scipy import optimize, stats
 from strategies import JSON, mutations
 
 import limen
+from limen.controller.client.trial import FRESH_S
 from limen.controller.errors import NoDaemonError, ResponseError, StateError, StepError
 
 SPEC = {"target": {"p": 0.5}, "stimulus": {"min": 0, "max": 20}, "rule": {"name": "logit"}, "stop": {"trials": 3}}
@@ -47,7 +50,7 @@ def bare(daemon):
 def test_a_bare_req_socket_does_a_whole_run(bare):
     status = bare("run.start", spec=SPEC, run="bare")
     assert (status["state"], status["trials"], status["pending"]) == ("waiting", 0, {"step": 1, "x": 10})
-    assert bare("run.start", spec=SPEC, run="bare") == status
+    assert bare("run.start", spec=SPEC | {"stimulus": {"max": 20.0, "min": 0}}, run="bare") == status
     for step in (1, 2, 3):
         asked = bare("run.ask", run="bare")
         assert asked == bare("run.ask", run="bare") and asked["step"] == step
@@ -173,13 +176,30 @@ def test_the_client_raises_what_the_daemon_raised(daemon):
     for bad in ({"y": math.nan}, {"y": "yes"}, {"y": 1, "x": math.nan}, {"y": 1, "extra": {"a": np.float32("inf")}}):
         with pytest.raises(ResponseError):
             client.tell(run, 1, **bad)
-    assert client.tell(run, np.int64(1), np.True_, x=np.float32(2.5)).trials == 1
+    assert client.tell(run, np.int64(1), np.True_, x=np.float32(2.5), extra={"correct": np.True_}).trials == 1
 
 
 def test_a_loop_never_hands_out_a_step_twice(daemon):
     run = daemon.client.start(SPEC).run
     with pytest.raises(StateError, match="Step 1 was not told"):
         list(daemon.client.trials(run))
+
+
+def test_a_loop_heeds_what_the_operator_does_between_trials(daemon):
+    client = daemon.client
+    run = client.start(SPEC).run
+    loop = client.trials(run)
+    next(loop).tell(0)
+    client.override(run, 1, "too strong", "AB")
+    time.sleep(FRESH_S)
+    trial = next(loop)
+    assert trial.x == 1
+    client.pause(run)
+    trial.tell(0)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(list, loop)
+        client.stop(run)
+        assert waiting.result() == []
 
 
 async def test_tasks_share_an_async_client(daemon):

@@ -84,15 +84,19 @@ def test_a_foreground_run_is_made_safe_and_goes_on_with_the_same_command(tmp_pat
     with serve(faults=["missing@3"]) as instrument:
         path = spec_file(tmp_path, on(instrument, SPEC | {"stop": {"trials": 5}}, **HANGS))
         with subprocess.Popen(
-            [*LIMEN, "run", path, "--json"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+            [*LIMEN, "run", path, "--state-dir", tmp_path / "runs", "--json"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
         ) as first:
             until(lambda: len(instrument.stimuli) == 3)
             first.send_signal(number)
         assert number == signal.SIGKILL or made_safe(instrument)
-        status = command_json("run", path, check=1)
+        [journal] = (tmp_path / "runs").glob("*.jsonl")
+        assert command_json("status", journal)["state"] == exported(journal)[-1]["outcome"] == "in_doubt"
+        status = command_json("run", journal, check=1)
         assert status["state"] == "in_doubt" and len(instrument.stimuli) == 3 and made_safe(instrument)
         command_json("resolve", status["journal"], 3, "lost")
-        status = command_json("run", path)
+        status = command_json("run", path, "--state-dir", tmp_path / "runs")
     assert (status["state"], status["trials"], len(instrument.stimuli)) == ("finished", 5, 6)
 
 
@@ -162,7 +166,10 @@ def test_an_instrument_has_one_run_at_a_time(daemon):
 def test_named_instruments_can_only_be_narrowed(tmp_path):
     with serve() as instrument:
         named = {
-            "stim": {"stimulus": {"min": 2, "max": 8, "unit": "mA"}, "device": instrument.device | {"gap_s": 0.001}}
+            "stim": {
+                "stimulus": {"min": 2, "max": 8, "max_rise": 2, "unit": "mA"},
+                "device": instrument.device | {"gap_s": 0.001},
+            }
         }
         spec = {"target": {"p": 0.5}, "stop": {"trials": 5}, "device": {"instrument": "stim"}}
         with Daemon(tmp_path / "runs", "--instruments", spec_file(tmp_path, named)) as daemon:
@@ -174,6 +181,8 @@ def test_named_instruments_can_only_be_narrowed(tmp_path):
                 ({"device": {"instrument": "stim", "gap_s": 0}}, "at least"),
                 ({"device": {"instrument": "stim", "port": "other"}}, "is fixed"),
                 ({"device": {"instrument": "stin"}}, "Did you mean 'stim'"),
+                ({"tracks": [{"name": "a"}, {"name": "b"}]}, "largest change"),
+                ({"schedule": {"catch_rate": 0.1, "catch_level": 2}}, "largest change"),
                 (on(instrument), "may only narrow|at least"),
                 (on(instrument, timeout_s=3), "only its named"),
             ]:
@@ -221,3 +230,53 @@ def test_a_stalled_disk_delays_neither_the_safe_state_nor_another_run(tmp_path):
             release.write_bytes(b"")
             assert outcomes(stopping.result()) == ["observed", "observed", "not_delivered"]
     assert len(instrument.stimuli) == 2
+
+
+def test_an_acknowledged_pause_outlives_a_crash(tmp_path):
+    with Watched(tmp_path).start() as daemon, serve(faults=["missing@1"]) as instrument:
+        daemon.client.start(on(instrument, **HANGS, auto_resume=True, on_doubt="skip"), "r")
+        until(lambda: instrument.stimuli)
+        assert daemon.client.pause("r").reason.startswith("halting")
+        daemon.kill()
+        assert daemon.start().client.status("r").state == "in_doubt" and len(instrument.stimuli) == 1
+
+
+def test_a_damaged_journal_still_gets_its_instrument_made_safe(tmp_path):
+    with Watched(tmp_path).start() as daemon, serve(faults=["missing@2"]) as instrument:
+        daemon.client.start(on(instrument, **HANGS), "r")
+        until(lambda: len(instrument.stimuli) == 2)
+        daemon.kill()
+        journal = tmp_path / "r.jsonl"
+        journal.write_bytes(journal.read_bytes()[:-1] + b" ")
+        assert "line 4" in daemon.start().client.list()[0].reason and made_safe(instrument)
+
+
+def test_a_stop_that_can_not_make_it_safe_says_so_and_fails(daemon):
+    with serve() as instrument:
+        run = daemon.client.start(on(instrument, ENDLESS)).run
+        until(lambda: instrument.stimuli)
+    daemon.settled(run)
+    assert "safe state could not be sent" in command_json("stop", run, "--endpoint", daemon.endpoint, check=1)["reason"]
+
+
+def test_a_run_goes_on_under_its_ports_new_name(daemon):
+    client = daemon.client
+    with serve() as before, serve() as after:
+        run = client.start(on(before, SPEC | {"stop": {"trials": 20}}, gap_s=0.02)).run
+        until(lambda: before.stimuli)
+        client.pause(run)
+        with pytest.raises(SpecError):
+            client.resume(run, "spy://x?file=y")
+        client.resume(run, after.device["port"])
+        status = daemon.settled(run)
+    assert status.trials == 20 == len(before.stimuli) + len(after.stimuli) > len(before.stimuli)
+    assert replay(daemon.folder / f"{run}.jsonl").sealed
+
+
+def test_two_processes_never_drive_one_instrument(daemon, tmp_path):
+    with serve(SPEC | {"device": {"driver": "zmq", "endpoint": "tcp://127.0.0.1:1"}}) as instrument:
+        run = daemon.client.start(on(instrument, ENDLESS, gap_s=600)).run
+        until(lambda: instrument.stimuli)
+        status = command_json("run", spec_file(tmp_path, on(instrument)), check=1)
+        daemon.client.stop(run)
+    assert "Another limen process" in status["reason"] and len(instrument.stimuli) == 1

@@ -71,5 +71,7 @@ def main() -> None:
     except LimenError as error:
         refusal = error
     except OSError as error:
-        refusal = InputError(f"{error}. Check the path and its permissions.")
+        refusal = InputError(f"{error}. Check the path, its permissions and the space on its disk.")
+    except UnicodeError:
+        refusal = InputError("Some text is not UTF-8. Set the terminal to UTF-8, and type it again.")
     fail(refusal, as_json="--json" in arguments)

@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from limen.controller.client.blocking import Client, Session
+from limen.controller.errors import InputError
 
 if TYPE_CHECKING:
     from limen.controller.server.embedded import Embedded
 
 RunArgument = Annotated[str, typer.Argument(help="A run's name, or the path of a journal that no daemon holds.")]
+PortOption = Annotated[str | None, typer.Option(help="The serial port's new name, if replugging changed it.")]
 InstrumentsOption = Annotated[
     Path | None, typer.Option(help="A file of named instruments, whose limits specs can only narrow.")
 ]
 
 
 def is_journal(name: str) -> bool:
-    return name.endswith(".jsonl") and Path(name).is_file()
+    if name.endswith(".jsonl") and not Path(name).is_file():
+        raise InputError(f"There is no journal {name}. Check the path.")
+    return name.endswith(".jsonl")
 
 
 def operator() -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from limen.cli import specs, views
-from limen.cli.connection import RunArgument, is_journal, operator, reach
+from limen.cli.connection import PortOption, RunArgument, is_journal, operator, reach
 from limen.cli.output import EndpointOption, JsonFlag, print_json, printable
 from limen.controller.client.blocking import Client
 from limen.controller.errors import InputError
@@ -63,15 +63,17 @@ def watch(run: str, endpoint: EndpointOption = None, as_json: JsonFlag = False) 
 def pause(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     """Pause once the trial in hand is done, and make the instrument safe."""
     with reach(run, endpoint) as (session, name):
-        views.show_status(session.pause(name), as_json, run)
+        paused = session.pause(name)
+    views.show_status(paused, as_json, run)
+    raise typer.Exit(paused.unsafe)
 
 
-def resume(run: str, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
+def resume(run: str, port: PortOption = None, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     """Go on with a paused run."""
     if is_journal(run):
         raise InputError(f"No daemon holds a run that is named by its journal. Go on with: limen run {run}")
     with Client(endpoint) as client:
-        views.show_status(client.resume(run), as_json)
+        views.show_status(client.resume(run, port), as_json)
 
 
 def stop(
@@ -85,10 +87,13 @@ def stop(
         raise InputError("Name one run, or give --all.")
     if run is None:
         with Client(endpoint) as client:
-            views.show_runs(client.stop_all(), as_json)
-        return
-    with reach(run, endpoint) as (session, name):
-        views.show_status(session.stop(name), as_json, run)
+            stopped = client.stop_all()
+        views.show_runs(stopped, as_json)
+    else:
+        with reach(run, endpoint) as (session, name):
+            stopped = [session.stop(name)]
+        views.show_status(stopped[0], as_json, run)
+    raise typer.Exit(any(status.unsafe for status in stopped))
 
 
 def resolve(

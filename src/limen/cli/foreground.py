@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from limen.cli import specs, views
-from limen.cli.connection import InstrumentsOption, in_process, is_journal
+from limen.cli.connection import InstrumentsOption, PortOption, in_process, is_journal
 from limen.cli.output import JsonFlag, console
 from limen.controller import access, system
 from limen.controller.client.blocking import Session
@@ -26,6 +26,7 @@ def run(
     new: Annotated[bool, typer.Option("--new", help="Start afresh though this spec has an unfinished run.")] = False,
     name: Annotated[str | None, typer.Option("--run", help="The run to start or to go on with.")] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Where the journal goes. Default: your state folder.")] = None,
+    port: PortOption = None,
     instruments: InstrumentsOption = None,
     data: specs.DataOption = None,
     x: specs.ColumnOption = None,
@@ -47,7 +48,7 @@ def run(
     with in_process(folder, instruments) as session:
         try:
             resumed = (folder / f"{name}.jsonl").exists()
-            status = _conduct(session, _open(session, name, raw, resumed), resumed, as_json)
+            status = _conduct(session, _open(session, name, raw, resumed), resumed, port, as_json)
         except KeyboardInterrupt:
             system.on_termination(lambda: None)  # nothing may cut the safe state short
             status = session.interrupt(name)
@@ -57,7 +58,7 @@ def run(
         views.show_status(status, as_json, status.journal)
         if status.state != "finished" and not as_json:
             views.show_fields([("next", f"limen run {status.journal}", "bold")])
-    raise typer.Exit(status.failed)
+    raise typer.Exit(status.failed or status.unsafe)
 
 
 def _interrupt() -> NoReturn:
@@ -90,7 +91,8 @@ def _open(session: Session, name: str, raw: dict[str, Any] | None, resumed: bool
         journal = session.status(name).journal
         raise RunExistsError(
             f"The spec has changed since the run '{name}' began. "
-            f"Go on under the old spec with `limen run {journal}`, or start afresh with --new."
+            f"Go on under the old spec with `limen run {journal}` (and --port, if that has changed), "
+            "or start afresh with --new."
         ) from None
     if resumed and status.state != "finished":
         notice = f"Going on with '{name}' after {status.trials} trials. To start afresh, use --new."
@@ -98,7 +100,7 @@ def _open(session: Session, name: str, raw: dict[str, Any] | None, resumed: bool
     return status
 
 
-def _conduct(session: Session, status: Status, resumed: bool, as_json: bool) -> Status:
+def _conduct(session: Session, status: Status, resumed: bool, port: str | None, as_json: bool) -> Status:
     from limen.cli import prompt
     from limen.cli.watching import follow
 
@@ -110,7 +112,7 @@ def _conduct(session: Session, status: Status, resumed: bool, as_json: bool) -> 
             if not (prompt.confirm_resumption(session, status) if attended else resumed):
                 return session.status(status.run)
             try:
-                session.resume(status.run)
+                session.resume(status.run, port)
             except StateError:  # a step is in doubt, and only a person can say what became of it
                 return status
         status = follow(session, status.run, quiet=as_json)

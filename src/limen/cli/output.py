@@ -53,6 +53,7 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
 
 def fail(error: LimenError, *, as_json: bool) -> NoReturn:
     if as_json:
-        print_json({"error": {"code": error.code, "message": str(error)}})
+        with contextlib.suppress(OSError):
+            print_json({"error": {"code": error.code, "message": printable(str(error))}})
     print(f"limen: {printable(str(error))} [{error.code}]", file=sys.stderr)
     sys.exit(error.exit_status)

@@ -80,7 +80,7 @@ class Prompt:
             except EOFError:
                 _say("")
                 break
-            except InputError as error:
+            except (InputError, UnicodeError) as error:
                 _say(f"Not recorded. {error}", "red")
             self._status = self._session.status(self._run)
         if self._status.state == "finished" and shown:

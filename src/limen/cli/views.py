@@ -93,6 +93,6 @@ def show_runs(runs: list[Status], as_json: bool) -> None:
     lines = [f"{'run':{width}}  state     trials  threshold"]
     for status in runs:
         answer = status.estimate.describe(status.tracks[0].unit) if status.estimate else f"{len(status.tracks)} tracks"
-        summary = answer if status.tracks else status.reason
+        summary = answer if status.tracks and not status.unsafe else status.reason
         lines.append(f"{status.run:{width}}  {status.state:8}  {status.trials:6}  {summary}")
     print(printable("\n".join(lines)))
