@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Mapping, Sequence
 
-from limen.controller.errors import DeviceError, NotDeliveredError
+from limen.controller.errors import DeviceError, MiscreditedError, NotDeliveredError
 from limen.controller.spec.templates import Value
 from limen.drivers.bench import Readings
 from limen.drivers.dialect import IDENTIFIERS, Compiled, Dialect
@@ -15,6 +15,7 @@ from limen.drivers.ports.base import Port
 
 QUIET_S = 0.05  # a line that has been silent for this long is taken to have finished
 INSTANT_S = 0.002  # no real serial line answers faster
+COPY_S = 0.005  # allowance for the reply that follows a copy
 
 
 class Channel:
@@ -25,7 +26,7 @@ class Channel:
         self.wary = wary  # the instrument has been heard to speak out of turn
         self._now = asyncio.get_running_loop().time
         self._last: Message | None = None
-        self._quiet_at = 0.0
+        self._latency_s = self._quiet_at = 0.0
 
     async def exchange(self, exchange: Compiled, known: Mapping[str, Value]) -> Readings:
         """Makes an exchange once, with every care."""
@@ -36,6 +37,8 @@ class Channel:
             message = await self.ask(exchange, known, exchange.timeout_s)
             if not message:
                 return {}
+            if exchange.alone and self._may_be_a_copy(message, self._now() - asked_at):
+                message = await self._following(exchange) or message
             latency_s = self._now() - asked_at
             if exchange.alone and (self._overdue or self.port.buffer):
                 await self._confirm(exchange, message, latency_s)
@@ -48,7 +51,7 @@ class Channel:
             raise
         if exchange.alone and self.port.streams:
             # A doubled reply takes no longer to arrive than the first did.
-            self._last = message
+            self._last, self._latency_s = message, latency_s
             pause_s = QUIET_S if self.wary else min(latency_s, QUIET_S) + self.port.lag_s
             self._quiet_at = self._now() + pause_s if pause_s > INSTANT_S else 0.0
         return self._readings(message, known)
@@ -112,6 +115,21 @@ class Channel:
             raise self._failure(exchange, f"gave a reply that doesn't fit {exchange.reply.template!r}")
         return False
 
+    def _may_be_a_copy(self, message: Message, latency_s: float) -> bool:
+        """The last reply again, and much sooner or later than that one came."""
+        usual_s = self._latency_s
+        odd = abs(latency_s - usual_s) > max(INSTANT_S / 2, min(latency_s, usual_s) / 2)
+        return odd and self._last is not None and message.data == self._last.data and not self._overdue
+
+    async def _following(self, exchange: Compiled) -> Message | None:
+        """A second reply is right either way: it is the true one, or else a copy of the true one."""
+        deadline = self._now() + min(2 * self._latency_s + COPY_S, exchange.timeout_s)
+        while message := await self._next(exchange.patterns, deadline):
+            if self._answers(exchange, message, {}):
+                self.wary = True
+                return message
+        return None
+
     async def _confirm(self, exchange: Compiled, message: Message, latency_s: float) -> None:
         """Fails if a rival for the reply is already here, or follows one that may be overdue."""
         watch_s = self._overdue.watch_s(message.data, latency_s, exchange.timeout_s)
@@ -151,6 +169,8 @@ class Channel:
                 if self.port.buffer == partial:
                     break
                 await self._sift(0.0)
+        except MiscreditedError:
+            raise
         except DeviceError as error:
             raise NotDeliveredError(str(error)) from None
         self.port.buffer.clear()
@@ -164,9 +184,9 @@ class Channel:
             if last and stray.pattern is last.pattern and not self._overdue.pay(stray.data):
                 self.wary = True
                 if stray.data != last.data:
-                    raise DeviceError(
-                        f"{self.port.address} followed its reply {last.data!r} with {stray.data!r}, unasked. "
-                        "Check the step before this one, and void it if it is wrong."
+                    raise MiscreditedError(
+                        f"{self.port.address} followed its reply {last.data!r} with {stray.data!r}, unasked, "
+                        "so the last trial is void. Check the instrument, and the trials before that one."
                     )
 
     def discard(self) -> None:

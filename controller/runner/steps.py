@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from limen.controller import events
 from limen.controller.device import Order, Reading
-from limen.controller.errors import DeviceError, NotDeliveredError, ResponseError
+from limen.controller.errors import DeviceError, MiscreditedError, NotDeliveredError, ResponseError
 from limen.controller.machine import commands, schedule
+from limen.controller.machine.steps import Outcome
 from limen.controller.runner.link import Link
 from limen.controller.runner.recorder import Recorder, now
 from limen.controller.spec.device import Driven
@@ -132,6 +133,11 @@ class Stepper:
         warning = await self._link.rest()
         if self.in_step and self.known:
             await self._recorder.commit(self._conclude(self.known, go_on=False))
+        if isinstance(error, MiscreditedError) and not self._state.intent:
+            suspect = len(self._state.steps) - 1
+            if self._state.steps.outcome_of(suspect) is Outcome.OBSERVED:
+                await self._recorder.commit([events.Voided(suspect, "a second, different reply followed it")])
+            raise PauseNeededError(f"device: {error}{warning}")
         doubt, settings = self._state.intent, self._settings
         ask_again = settings.repeat_safe and self._failures + 1 < settings.max_failures
         if doubt and not ask_again:

@@ -134,6 +134,19 @@ def test_an_impossible_reply_halts_the_run(daemon, reply, state, topic, outcome)
     assert (status.state, outcomes(status)) == (state, [outcome]) and status.reason.startswith(topic)
 
 
+def test_a_second_reply_that_differs_voids_its_trial_and_pauses(daemon):
+    far, port = os.openpty()
+    with os.fdopen(far, "r+b", buffering=0) as instrument, os.fdopen(port):
+        run = daemon.client.start(SPEC | {"device": PLAIN["device"] | {"port": os.ttyname(port), "gap_s": 1}}).run
+        assert instrument.readline() == b"STIM 10\n"
+        instrument.write(b"Y 1\n")
+        until(lambda: daemon.client.status(run).trials)
+        instrument.write(b"Y 0\n")
+        status = daemon.settled(run)
+        daemon.client.stop(run)
+    assert (status.state, outcomes(status)) == ("paused", ["void", "not_delivered"])
+
+
 def test_the_gap_holds_within_a_run_and_into_the_next(daemon):
     with serve() as instrument:
         spec = on(instrument, SPEC | {"stop": {"trials": 4}}, gap_s=0.1, jitter_s=0.02)

@@ -6,7 +6,7 @@ import pytest
 import serial
 from instruments.rig import SERIAL, device_for, eventually, order, puppet, reopen, simulated
 
-from limen.controller.errors import DeviceError, NotDeliveredError
+from limen.controller.errors import DeviceError, MiscreditedError, NotDeliveredError
 
 
 async def in_doubt(firing, match):
@@ -104,9 +104,17 @@ async def test_a_second_reply_before_the_next_step_is_dropped_or_reported():
         far.say(b"Y 1\n")
         assert (await device.fire(order(2))).y == 2
         far.say(b"Y 3\n")
-        with pytest.raises(NotDeliveredError, match="Check the step before"):
+        with pytest.raises(MiscreditedError, match="the last trial is void"):
             await device.fire(order(3))
     assert far.heard.count(b"STIM") == 2
+
+
+async def test_a_copy_that_comes_after_the_next_command_is_not_its_response():
+    async with puppet({b"STIM": [b"", b"Y 1\n"]}) as (device, far):
+        await device.open()
+        for step in (1, 2):
+            asyncio.get_running_loop().call_later(0.3, far.say, b"Y %d\n" % step)
+            assert (await device.fire(order(step))).y == step
 
 
 async def test_a_copy_that_trails_a_slow_reply_is_not_the_next_response():
