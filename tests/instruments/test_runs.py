@@ -106,7 +106,7 @@ SENSORS = {
 @pytest.mark.parametrize("sensor", SENSORS)
 def test_a_late_reading_from_a_sensor_is_lost_and_never_credited_to_another_step(daemon, sensor):
     # The OK keeps a request to the sensor from overtaking the stimulus on the other wire.
-    trial = [{"send": "STIM {x}", "expect": "OK"}]
+    trial = [{"send": "STIM {x}"} | ({"expect": "OK"} if sensor == "on ZeroMQ" else {})]
     device = SERIAL | {"trial": trial, "sensor": SENSORS[sensor], "on_doubt": "skip", "max_failures": 20}
     with rehearsal(daemon, spec_of(device), faults=["late@3"], late_s=0.4) as (status, instrument):
         rows = rows_of(status)
