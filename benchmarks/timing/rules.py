@@ -10,8 +10,8 @@ from scipy import optimize
 import limen
 from limen.controller.rules import rule_names
 from limen.controller.search import Track
-from timing.clock import compare, duration, each, medians, seconds
-from timing.daemon import TRUTH, respond
+from timing.clock import compare, duration, medians, seconds
+from timing.daemon import TRUTH
 
 SPEC = {"target": {"p": 0.5}, "stimulus": {"guess": 10, "spread": 1}}
 COUNT_RULES = ("poisson", "concave")
@@ -53,10 +53,15 @@ def _first_steps(rule, count=40):
 
 def _peer_step(make):
     def job():
-        ask, tell = make(10, 1)[:2]
-        return each(lambda: tell(x := ask(), respond(x)), 40)()
+        peer, specimens = make(10, 1), _rng.normal(TRUTH.mean, TRUTH.stdev, 40).tolist()
+        return seconds(lambda: peer.run(specimens)) / len(specimens)
 
     return job
+
+
+def _plan(runs):
+    spec = SPEC | {"stop": {"trials": 40}, "simulation": {"threshold": TRUTH.mean}}
+    return seconds(lambda: limen.plan(spec, runs=runs, workers=1))
 
 
 def _root_error(search):
@@ -79,6 +84,8 @@ def measure(_, options):
         print(f"{rule}: the root stayed within {worst:.0e} spreads of the exact sum's  target 1e-9")
     ours, theirs = medians(_first_steps("auto"), _peer_step(questplus))
     compare("auto, first 40 trials", ours, "questplus", theirs, 0.05)
+    _plan(1)
+    compare("limen.plan, 1,000 runs of 40, one core", _plan(1000), "questplus, scaled up", 40_000 * theirs, 1 / 30)
     if options.senpy:
         theirs = float(subprocess.run([options.senpy, "-c", SENPY], capture_output=True, check=True).stdout.split()[-1])
         compare("neyer, first 40 trials", *medians(_first_steps("neyer")), "senpy", theirs, 0.1)
