@@ -31,6 +31,15 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
+# Starting a process polls all the others, and an exit code can be read only once.
+_POLLING = threading.Lock()
+
+
+def exit_code(process):
+    with _POLLING:
+        return process.exitcode
+
+
 class _Watcher:
     def __init__(self, kill_at, fail_sync, stall_sync, release):
         self.kill_at, self.fail_sync, self.stall_sync, self.release = kill_at, fail_sync, stall_sync, release
@@ -102,14 +111,16 @@ class Watched:
         heard, ready = _CONTEXT.Pipe(duplex=False)
         self.process = _CONTEXT.Process(target=_serve, args=(self.folder, self.endpoint, ready, watcher))
         with heard, ready:
-            self.process.start()
+            with _POLLING:
+                self.process.start()
             ready.close()
             assert b"endpoint" in os.read(heard.fileno(), 4096), (self.folder / "log").read_text()
         return self
 
     def kill(self):
-        self.process.kill()
-        self.process.join()
+        with _POLLING:
+            self.process.kill()
+            self.process.join()
 
     def __enter__(self):
         return self

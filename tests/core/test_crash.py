@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import exported, until
-from watched import Watched
+from watched import Watched, exit_code
 
 from limen.controller.audit import replay
 from limen.simulators import PLAIN, serve
@@ -29,10 +29,10 @@ def doomed(folder, point):
         daemon.done = False
 
         def restart():
-            until(lambda: daemon.done or first.exitcode is not None)
-            if first.exitcode is not None:
+            until(lambda: daemon.done or exit_code(first) is not None)
+            if exit_code(first) is not None:
                 daemon.start()
-            return first.exitcode
+            return exit_code(first)
 
         death = pool.submit(restart)
         try:
