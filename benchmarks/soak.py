@@ -84,6 +84,7 @@ DEVICES = {
 
 def serve(folder):
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), sys.stderr.fileno())
+    os.environ["XDG_STATE_HOME"] = str(folder)
     sys.argv = ["limen", "serve", "--state-dir", str(folder / "runs"), "--endpoint", f"ipc://{folder}/control"]
     cli.main()
 

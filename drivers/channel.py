@@ -37,9 +37,10 @@ class Channel:
             message = await self.ask(exchange, known, exchange.timeout_s)
             if not message:
                 return {}
-            if exchange.alone and self._may_be_a_copy(message, self._now() - asked_at):
-                message = await self._following(exchange) or message
             latency_s = self._now() - asked_at
+            suspect = exchange.alone and self._may_be_a_copy(message, latency_s)
+            if suspect and (second := await self._following(exchange)):
+                message, latency_s = second, self._now() - asked_at
             if exchange.alone and (self._overdue or self.port.buffer):
                 await self._confirm(exchange, message, latency_s)
             elif self._overdue:

@@ -33,7 +33,8 @@ def daemon(folder):
     """Yields a client, with the daemon's `process` and `endpoint` attached."""
     folder.mkdir(exist_ok=True)
     command = [*LIMEN, "serve", "--state-dir", folder, "--endpoint", f"ipc://{folder}/control", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    environment = os.environ | {"XDG_STATE_HOME": str(folder)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as process:
         try:
             endpoint = json.loads(process.stdout.readline())["endpoint"]
             with limen.Client(endpoint, timeout_s=300) as client:

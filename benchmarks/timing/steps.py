@@ -6,7 +6,7 @@ from datetime import datetime
 from timing.clock import compare, each, medians, seconds
 from timing.daemon import SPEC, daemon, finished, respond, serial_instruments, zmq_instrument
 
-STEPS = 2_000
+STEPS = 1_000
 STEP_BYTES = b"x" * 400
 
 

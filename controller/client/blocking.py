@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
+import zmq
+
 from limen.controller import rpc
 from limen.controller.client.exchange import Exchange, Line
 from limen.controller.client.methods import Methods
@@ -49,7 +51,8 @@ class Client(Session):
         with Exchange(self._line, request) as exchange:
             ready = 0
             while wait := exchange.advance(ready):
-                ready = exchange.socket.poll(*wait)
+                events = zmq.zmq_poll([(exchange.socket, wait[1])], wait[0])  # socket.poll builds a Poller each time
+                ready = events[0][1] if events else 0
             return exchange.result
 
     def close(self) -> None:

@@ -167,7 +167,11 @@ class Run:
         self._session = Session(self.recorder, link, self.state.device, self._bench.turns)
         if self._halt:
             self._session.halt(self._halt)
-        await self._session.run()
+        self._bench.disk.driving += 1
+        try:
+            await self._session.run()
+        finally:
+            self._bench.disk.driving -= 1
 
     async def _make_safe(self, link: Link) -> None:
         if await link.rest():

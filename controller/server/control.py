@@ -103,7 +103,7 @@ class Switchboard:
         for _ in range(BATCH):
             if not (self._listening and int(self._socket.get(_EVENTS)) & _READABLE):
                 return
-            frames = self._socket.recv_multipart(_NOBLOCK)
+            frames = self._receive()
             split = frames.index(b"") + 1 if b"" in frames[:-1] else 1  # REQ adds an empty frame; DEALER need not
             if self._open[frames[0]] >= MAX_REQUESTS:
                 self._send(frames[:split], jsonrpc.refusal(BusyError("Too many requests at once. Await each answer.")))
@@ -113,6 +113,13 @@ class Switchboard:
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
         self._loop.call_soon(self._read)
+
+    def _receive(self) -> list[bytes]:
+        """As recv_multipart, which spends longer on its enums than on the message."""
+        frames = [self._socket.recv(_NOBLOCK, copy=False)]
+        while frames[-1].more:
+            frames.append(self._socket.recv(_NOBLOCK, copy=False))
+        return [frame.bytes for frame in frames]
 
     async def _serve(self, envelope: list[bytes], body: list[bytes]) -> None:
         self._send(envelope, await jsonrpc.answer(self._call, body))

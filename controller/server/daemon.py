@@ -1,6 +1,7 @@
 """The daemon's life: lock, recover, serve, and leave every instrument safe."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,6 +23,7 @@ async def serve(
     folder: Path, endpoint: str, make_device: DeviceFactory, instruments: Instruments, ready: Callable[[str], None]
 ) -> None:
     """Until a termination signal. `ready` is given the endpoint that was bound."""
+    gc.freeze()  # or each full collection walks all of NumPy and SciPy, and holds up a stop
     ending = asyncio.Event()
     system.on_termination(ending.set, asyncio.get_running_loop())
     with sole_owner(folder / "daemon.lock", f"the folder {folder}"), bound(endpoint) as socket:

@@ -5,6 +5,7 @@ so that `limen status` and `limen --help` load neither NumPy nor SciPy.
 """
 
 import importlib
+import os
 import sys
 from typing import Annotated
 
@@ -61,6 +62,7 @@ def _app(wanted: str) -> typer.Typer:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the arrays are small, and idle BLAS threads spin
     arguments = sys.argv[1:] or ["--help"]
     try:
         sys.exit(_app(arguments[0])(arguments, prog_name="limen", standalone_mode=False))
