@@ -103,7 +103,7 @@ class Ledger:
 
 
 class History(Ledger):
-    """A whole journal."""
+    """A whole journal. Its chain and its order of events are checked, but not its levels: that is the audit."""
 
     def __init__(self, path: Path, visit: Visitor | None = None) -> None:
         self.reader = Reader(path)
@@ -132,8 +132,3 @@ def _update(row: Row, event: events.Event) -> None:
     if note:
         by = getattr(event, "by", "")
         row.note = "; ".join(filter(None, (row.note, f"{note} ({by})" if by else note)))
-
-
-def read_history(path: Path) -> History:
-    """Checks the chain and the order of events, but not the levels: that is the audit."""
-    return History(path)

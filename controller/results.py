@@ -8,6 +8,11 @@ from msgspec import Struct
 EstimateStatus = Literal["ok", "too_few_trials", "out_of_range", "no_slope", "no_overlap"]
 
 
+def level(x: float | None, unit: str = "") -> str:
+    """A level as the terminal and the pages write it."""
+    return "" if x is None else f"{x:.10g} {unit}".rstrip()
+
+
 class Estimate(Struct, frozen=True, kw_only=True):
     """A threshold with its 95% interval, or the reason why there is none. Numbers are finite or None."""
 

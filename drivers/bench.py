@@ -1,7 +1,6 @@
 """A stimulator and perhaps a sensor as one device, and the meaning of their readings."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, Protocol
 
@@ -75,13 +74,7 @@ class Bench:
         self._used = True
         if set_up and self._sensor:
             await self._sensor.open(set_up=True)  # first, so that a dead sensor leaves the stimulator untouched
-        try:
-            await self._stimulator.open(set_up=set_up)
-        except BaseException:
-            if self._sensor:
-                with contextlib.suppress(DeviceError):
-                    await self._sensor.make_safe({})
-            raise
+        await self._stimulator.open(set_up=set_up)
 
     async def prepare(self, order: Order) -> None:
         self._prepared = {}

@@ -1,7 +1,7 @@
 """A look at an instrument outside any run."""
 
 import asyncio
-import contextlib
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from limen.controller import system
 from limen.controller.device import Order, Reading
 from limen.controller.errors import DeviceError, InputError, LimitError
+from limen.controller.runner.link import Link
 from limen.controller.spec import Levels, Spec, suggest, track_specs
+from limen.controller.spec.device import Driven
 from limen.drivers.factory import make_device
 
 LISTEN_S = 0.2  # for whatever the instrument says unasked
@@ -28,7 +30,7 @@ class Traffic(Struct, frozen=True):
 class Probe:
     def __init__(self, spec: Spec, show: Callable[[Traffic], None]) -> None:
         self._spec, self._show = spec, show
-        self._device = make_device(spec, self._note)
+        self._link = Link(make_device(spec, self._note), -math.inf)
         self._start = time.monotonic()
         self.traffic: list[Traffic] = []
 
@@ -54,25 +56,22 @@ class Probe:
         def interrupt() -> None:
             talk.cancel()
 
-        system.on_termination(interrupt)
-        try:
-            await asyncio.wait([talk])
-            if talk.cancelled() or talk.exception():
-                with contextlib.suppress(DeviceError):  # the first failure is the one to report
-                    await self._device.make_safe()
-            else:
-                await self._device.make_safe()
-        finally:
-            await self._device.close()
+        system.on_termination(interrupt, asyncio.get_running_loop())
+        await asyncio.wait([talk])
+        if warning := await self._link.rest():
+            raise DeviceError(f"{'' if talk.cancelled() else talk.exception() or ''}{warning}".strip())
         if talk.cancelled():
             raise DeviceError("The probe was interrupted. If it had a level, that stimulus may have been given.")
         return talk.result()
 
     async def _talk(self, order: Order | None) -> Reading | None:
-        await self._device.open()
+        await self._link.open()
         if not order:
             await asyncio.sleep(LISTEN_S)
             return None
-        order = replace(order, boot=self._device.boot)
-        await self._device.prepare(order)
-        return await self._device.fire(order)
+        assert isinstance(self._spec.device, Driven)
+        await self._link.wait_out(self._spec.device.gap_s)
+        device = self._link.device
+        order = replace(order, boot=device.boot)
+        await device.prepare(order)
+        return await device.fire(order)

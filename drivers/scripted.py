@@ -117,12 +117,7 @@ class ScriptedInstrument:
         await channel.await_overdue()
         for hello in self._hello:
             await self._greet(channel, hello, boot_s)
-        try:
-            await self._run(self._setup, {})
-        except BaseException:  # half a set-up may have armed it
-            with contextlib.suppress(DeviceError):
-                await self.make_safe({})
-            raise
+        await self._run(self._setup, {})
         for exchange in self._keep_alive:
             self._keeper = asyncio.create_task(self._keep(channel, exchange))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from limen.controller.errors import InputError
-from limen.controller.history import read_history
+from limen.controller.history import History
 from limen.controller.reanalysis.table import Observations
 from limen.controller.spec import Spec, track_specs
 
@@ -13,7 +13,7 @@ MODELS = {"binary": ("logit", "probit", "cloglog"), "count": ("poisson",), "cont
 
 def read_journal(path: Path) -> tuple[dict[str, Spec], Observations]:
     """Each track's spec, and its initial data and trials with their corrections."""
-    history = read_history(path)
+    history = History(path)
     specs, found = track_specs(history.state.spec), Observations()
     for name, spec in specs.items():
         found.groups[name] = [(x, y, size[0] if size else spec.target.size) for x, y, *size in spec.initial]

@@ -12,7 +12,8 @@ from limen.controller.report.canvas import Plot, Scale
 from limen.controller.report.curve import Curve
 from limen.controller.report.subject import Subject
 from limen.controller.report.trace import trace
-from limen.controller.report.wording import level, words
+from limen.controller.report.wording import words
+from limen.controller.results import level
 from limen.controller.status import Status, TrackStatus
 
 MAX_DETAILED = 64  # tracks that get plots; every track has its row in the summary

@@ -3,11 +3,8 @@
 from datetime import UTC, datetime
 
 from limen.controller import events
+from limen.controller.results import level
 from limen.controller.spec import Target
-
-
-def level(x: float | None, unit: str = "") -> str:
-    return "" if x is None else f"{x:.10g} {unit}".rstrip()
 
 
 def words(name: str) -> str:

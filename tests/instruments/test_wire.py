@@ -7,6 +7,7 @@ import serial
 from instruments.rig import SERIAL, device_for, eventually, order, puppet, reopen, simulated
 
 from limen.controller.errors import DeviceError, MiscreditedError, NotDeliveredError
+from limen.controller.runner.link import Link
 
 
 async def in_doubt(firing, match):
@@ -249,8 +250,10 @@ async def test_a_failed_keep_alive_stops_the_next_stimulus():
 async def test_the_whole_safe_state_is_sent_though_a_part_fails_and_after_half_a_set_up():
     scripts = {"setup": [{"send": "ARM", "expect": "OK"}], "safe": [{"send": "A", "expect": "OK"}, {"send": "B"}]}
     async with puppet(timeout_s=0.02, **scripts) as (device, far):
+        link = Link(device, 0.0)
         with pytest.raises(DeviceError, match="ARM"):
-            await device.open()
+            await link.open()
+        await link.rest()
         await eventually(lambda: far.heard == b"ARM\nA\nB\n")
 
 

@@ -6,7 +6,7 @@ from switch.published import NEYER
 import limen
 from limen.controller import events
 from limen.controller.export import write_csv
-from limen.controller.history import read_history
+from limen.controller.history import History
 from limen.controller.journal import Journal
 from limen.controller.machine.header import header
 from limen.controller.reanalysis import initial_rows
@@ -42,7 +42,7 @@ def test_a_journal_and_its_export_are_fitted_without_void_and_catch_trials(tmp_p
     assert found.left_out == ["step 1: void", "step 2: a catch trial"]
     assert initial_rows(path, parse_spec(SPEC)) == [[x, y, 1] for x, y in NEYER]
     with (tmp_path / "run.csv").open("w", newline="") as file:
-        write_csv(read_history(path), file)
+        write_csv(History(path), file)
     assert limen.fit(tmp_path / "run.csv", p=0.9, scale="log").estimate.value == expected.value
     for options in ({"model": "poisson"}, {"group": "lot"}):
         with pytest.raises(limen.LimenError, match=f"--{next(iter(options))}"):

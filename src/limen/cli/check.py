@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from limen.cli import specs, views
 from limen.cli.connection import InstrumentsOption
 from limen.cli.output import JsonFlag, print_json
+from limen.controller.results import level
 
 if TYPE_CHECKING:
     from limen.controller.search import Track
@@ -48,7 +49,7 @@ def _lines(name: str, track: "Track") -> Iterator[tuple[str, str, str]]:
     yield "target", f"p = {target.p:g} on a {target.direction} {target.response} curve", ""
     yield "levels", f"{levels}, {stimulus.scale} scale", ""
     yield "start", f"guess {stimulus.guess:g}, spread {stimulus.spread:g}", ""
-    yield "first", views.level(track.level_for(track.advice(), ()), stimulus.unit), ""
+    yield "first", level(track.level_for(track.advice(), ()), stimulus.unit), ""
     yield "rule", spec.rule["name"], ""
     yield "theorem", f"{guarantee.theorem}. {guarantee.reason}", ""
     for assumption in guarantee.assumes:

@@ -1,6 +1,5 @@
 """Commands for connecting an instrument."""
 
-import signal
 import tempfile
 import threading
 from pathlib import Path
@@ -10,7 +9,8 @@ import msgspec
 import typer
 
 from limen.cli.connection import InstrumentsOption
-from limen.cli.output import JsonFlag, console, print_json
+from limen.cli.output import JsonFlag, console, print_json, printable
+from limen.controller import system
 
 ADDRESSES = ("port", "endpoint", "resource")
 
@@ -37,7 +37,7 @@ def ports(as_json: JsonFlag = False) -> None:
 
         table = Table("Port", "Stable name", "USB id", "Description", box=None, pad_edge=False)
         for row in found:
-            table.add_row(*(repr(cell or "")[1:-1] for cell in row.values()))  # a device chooses its own text
+            table.add_row(*(printable(cell or "") for cell in row.values()))  # a device chooses its own text
         console().print(table)
 
 
@@ -51,7 +51,6 @@ def probe(
     as_json: JsonFlag = False,
 ) -> None:
     """Set up an instrument and make it safe, showing the bytes each way. Fires nothing unless given a level."""
-    from limen.controller import system
     from limen.controller.server.instruments import Instruments
     from limen.controller.spec import parse_spec, read_spec
     from limen.drivers.probing import Probe, Traffic
@@ -97,8 +96,7 @@ def simulate(
 
     raw = read_spec(spec) if spec else simulators.PLAIN
     done = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: done.set())
+    system.on_termination(done.set)
     serving = simulators.serve(
         raw, ledger=ledger, faults=fault or (), late_s=late_s, seed=seed, tcp=tcp, model=model, speed=speed
     )

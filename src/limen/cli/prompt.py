@@ -12,6 +12,7 @@ from limen.cli.output import console, printable
 from limen.controller.client.blocking import Session
 from limen.controller.errors import InputError, ResponseError
 from limen.controller.history import History
+from limen.controller.results import level
 from limen.controller.status import Pending, Status
 
 HELP = """\
@@ -100,7 +101,7 @@ class Prompt:
         so_far = f"; so far {track.estimate.describe(track.unit)}" if track.estimate.value is not None else ""
         _say(f"\nTrials done: {views.count(track)}{so_far}", "dim")
         if console(stderr=True).is_terminal and console(stderr=True).encoding.startswith("utf"):
-            _say(f"\n{large(views.level(pending.x))}  {track.unit}\n", "bold cyan")
+            _say(f"\n{large(level(pending.x))}  {track.unit}\n", "bold cyan")
         _say(f"Give {views.describe_pending(pending, track.unit)}")
 
     def _act(self, pending: Pending, line: str) -> bool:
@@ -132,14 +133,14 @@ class Prompt:
 
     def _is_meant(self, pending: Pending, given: float) -> bool:
         inside = self._lanes[pending.track].spec.stimulus.contains(given)
-        return inside or _agrees(f"{views.level(given)} is outside the limits. Was it really given?")
+        return inside or _agrees(f"{level(given)} is outside the limits. Was it really given?")
 
     def _undo(self) -> None:
         """Amends rather than asks again, since that trial's specimen is already spent."""
         last = next((row for row in reversed(self._history().rows) if row.outcome == "observed"), None)
         if last is None:
             raise InputError("There is no result to undo.")
-        _say(f"Step {last.step} was entered as {last.y:g} at {views.level(last.x)}.")
+        _say(f"Step {last.step} was entered as {last.y:g} at {level(last.x)}.")
         line = _read("The right result (v voids it, Enter keeps it)?")
         if line.lower() in ("v", "void"):
             self._session.void(self._run, last.step, "undone at the prompt", operator())

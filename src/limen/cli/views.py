@@ -3,14 +3,11 @@
 from collections.abc import Iterable
 
 from limen.cli.output import console, print_json, printable
+from limen.controller.results import level
 from limen.controller.status import Pending, Status, TrackStatus
 
 _STATE_STYLES = {"running": "green", "waiting": "cyan", "paused": "yellow", "in_doubt": "bold red", "finished": "blue"}
 _LABEL_WIDTH = 11
-
-
-def level(x: float, unit: str = "") -> str:
-    return f"{x:.10g} {unit}".rstrip()
 
 
 def describe_pending(pending: Pending, unit: str = "") -> str:
