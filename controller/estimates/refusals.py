@@ -61,9 +61,10 @@ def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool
 
 def _needed(problem: Problem, trials: Trials, at_root: bool) -> float:
     """The least evidence of a rise. A rule that keeps to its root gathers next to none, and forced choice little."""
-    if at_root or trials.n < PROBED or problem.target.guess_rate > 0.2:
+    scatter = float(offsets(problem, trials.x[trials.n // 2 :]).std())
+    if at_root or scatter < 0.2 or trials.n < PROBED or problem.target.guess_rate > 0.2:
         return FLAT_UNPROBED
-    return FLAT_WIDE if float(offsets(problem, trials.x[trials.n // 2 :]).std()) > 2.3 else FLAT
+    return FLAT_WIDE if scatter > 2.3 else FLAT
 
 
 def _way_out(problem: Problem, trials: Trials, reading: Reading, least: float, most: float) -> int:

@@ -34,7 +34,7 @@ def estimate(problem: Problem, trials: Trials, root: float | None = None, *, seq
 def _bounds(problem: Problem, trials: Trials, reading: Reading, sequential: bool) -> tuple[float, float]:
     low, high = reading.low, reading.high
     if sequential:  # such a run tends to stop when luck has made the curve look steep, unless its slope is clear
-        extra = 2.1 / (1.5 + max(reading.found.rise, 0.0))
+        extra = 1.8 / (1.5 + max(reading.found.rise, 0.0))
         low, high = low + extra * (low - reading.root), high + extra * (high - reading.root)
     if problem.target.response == "binary":  # a jump from no hits to all hits may lie anywhere between its levels
         last_miss, first_hit = float(trials.x[trials.y < trials.size].max()), float(trials.x[trials.y > 0].min())
