@@ -19,7 +19,7 @@ NEED_CALLABLES = ("score", "location")
 
 SENPY = """
 import random, statistics, time, warnings
-from senpy import Neyer
+from senpy.neyer import Neyer
 warnings.simplefilter("ignore")
 chance, truth, start = random.Random(1), statistics.NormalDist(10.7, 1), time.perf_counter()
 for run in range(5):
