@@ -20,7 +20,6 @@ from limen.controller.status import Status
 EXACT_EARLY_STEPS = 200
 EXACT_GROWTH = 1.1  # later exact checks thin out geometrically, so that their total cost is linear
 ESTIMATE_TOLERANCE = 1e-3  # of the interval's width
-PROGRESS_RECORDS = 4096
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -37,17 +36,17 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
 
 class Auditor:
-    """A visitor for `fold`."""
+    """Follows a `fold`."""
 
     def __init__(self) -> None:
         self.notes: list[str] = []
         self._exact_from: dict[str, float] = {}
 
-    def __call__(self, state: RunState, record: Record) -> None:
+    def visit(self, state: RunState, record: Record) -> None:
         event = record.data
         if isinstance(event, events.Intent):
             self._check_intent(state, event)
-        elif isinstance(event, events.Observed) and state.intent:
+        elif isinstance(event, events.Observed) and state.intent and event.x != state.intent.x:
             if not state.lanes[state.intent.track].spec.stimulus.contains(event.x):
                 self.notes.append(f"Step {event.step} was reported as given at {event.x}, outside the limits.")
         elif isinstance(event, events.Finished):
@@ -140,14 +139,8 @@ def failure(reader: Reader, error: DamagedJournalError) -> Verdict:
 
 def replay(path: Path, head: str | None = None, progress: Callable[[float], None] | None = None) -> Verdict:
     """`head` is a hash noted elsewhere, which the journal must end on. `progress` is told the bytes read."""
-    reader, auditor = Reader(path), Auditor()
-
-    def with_progress(state: RunState, record: Record) -> None:
-        if progress and not record.seq % PROGRESS_RECORDS:
-            progress(reader.size)
-        auditor(state, record)
-
+    reader, auditor = Reader(path, progress=progress), Auditor()
     try:
-        return auditor.verdict(reader, fold(reader, with_progress), head)
+        return auditor.verdict(reader, fold(reader, auditor.visit), head)
     except DamagedJournalError as error:
         return failure(reader, error)

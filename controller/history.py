@@ -88,6 +88,10 @@ class Ledger:
         if self.state.intent and self.state.in_doubt:
             self.rows[-1].outcome = "in_doubt"
 
+    def notice_crash(self, path: Path) -> None:
+        notice_crash(self.state, path)
+        self.extend([])
+
     def _collect(self, state: RunState, record: Record) -> None:
         if self._visit:
             self._visit(state, record)
@@ -105,11 +109,9 @@ class Ledger:
 class History(Ledger):
     """A whole journal. Its chain and its order of events are checked, but not its levels: that is the audit."""
 
-    def __init__(self, path: Path, visit: Visitor | None = None) -> None:
-        self.reader = Reader(path)
-        super().__init__(self.reader, visit)
-        notice_crash(self.state, path)
-        self.extend([])
+    def __init__(self, path: Path) -> None:
+        super().__init__(Reader(path))
+        self.notice_crash(path)
 
 
 def _update(row: Row, event: events.Event) -> None:

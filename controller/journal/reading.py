@@ -5,12 +5,14 @@ import contextlib
 import itertools
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from limen.controller.errors import DamagedJournalError, InputError
 from limen.controller.journal.records import ENDING, ENDING_BYTES, MAX_LINE_BYTES, UNDECODABLE, Record, decode, link
+
+PROGRESS_RECORDS = 4096
 
 _SEQ = re.compile(rb'"seq":(\d+)')
 
@@ -27,13 +29,16 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 class Reader:
     """Yields each whole record, checking the chain. Afterwards its fields describe where the journal ends."""
 
-    def __init__(self, path: Path, *, records: int | None = None) -> None:
+    def __init__(
+        self, path: Path, *, records: int | None = None, progress: Callable[[float], None] | None = None
+    ) -> None:
+        """`progress` is told the bytes read, now and then."""
         self.path = path
         self.head = b""
         self.seq = 0
         self.size = 0  # of the whole records
         self.torn = b""  # an unterminated last line
-        self._wanted = records
+        self._wanted, self._progress = records, progress
 
     def __iter__(self) -> Iterator[Record]:
         with _opened(self.path) as file:
@@ -56,6 +61,8 @@ class Reader:
                     raise DamagedJournalError.at(self.seq, f"it is numbered {record.seq}.")
                 self.head = head
                 self.size += len(line)
+                if self._progress and not self.seq % PROGRESS_RECORDS:
+                    self._progress(self.size)
                 yield record
 
 

@@ -130,7 +130,7 @@ def override(state: RunState, request: rpc.Override) -> Events:
         raise StateError("A step is in doubt, and the allowed levels depend on it. Resolve it first.")
     if request.track is not None and request.track not in state.lanes:
         raise InputError(f"The run has no track '{request.track}'. {suggest(request.track, state.lanes)}")
-    unended = [lane for lane in state.lanes.values() if not lane.ended and request.track in (None, lane.name)]
+    unended = [lane for lane in state.unended if request.track in (None, lane.name)]
     if not unended:
         raise FinishedError("That track has ended, so it has no next level.")
     lane = schedule.next_turn(state)[0] if request.track is None else unended[0]

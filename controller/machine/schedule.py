@@ -24,7 +24,7 @@ def draw(state: RunState, purpose: str) -> float:
 def next_turn(state: RunState) -> tuple[Lane, bool]:
     """The track that goes next, and whether with a catch trial. Some track must be unended."""
     schedule = state.spec.schedule
-    lanes = [lane for lane in state.lanes.values() if not lane.ended]
+    lanes = state.unended
     if len(lanes) == 1:
         lane = lanes[0]
     elif schedule.order == "random":
@@ -53,15 +53,15 @@ def next_intent(state: RunState, boot: str | None = None) -> Intent:
 
 
 def end_tracks(state: RunState) -> Iterator[Ended]:
-    for lane in state.lanes.values():
-        if not lane.ended and (reason := lane.track.end_reason()):
+    for lane in state.unended:
+        if reason := lane.track.end_reason():
             yield Ended(_ENDINGS[reason], lane.name)
 
 
 def run_end(state: RunState, now: datetime) -> str | None:
     """Why no further step may begin, once `end_tracks` has been applied."""
-    reasons = {lane.ended for lane in state.lanes.values()}
-    if None not in reasons:
+    if not state.unended:
+        reasons = {lane.ended for lane in state.lanes.values()}
         return reasons.pop() if len(reasons) == 1 else "tracks: each has ended."
     stop = state.spec.stop
     if stop.attempts and len(state.steps) >= stop.attempts:

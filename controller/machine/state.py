@@ -33,6 +33,7 @@ class RunState:
         }
         if header.rule_versions != {name: lane.track.rule.version for name, lane in self.lanes.items()}:
             raise StateError("the run used another version of its rule. Install that version to open it.")
+        self.unended = list(self.lanes.values())
         self.intent: events.Intent | None = None  # the step that has no outcome yet
         self.given = 0  # steps that may have given a stimulus
         self.columns: set[str] = set()
@@ -162,7 +163,7 @@ class RunState:
         self.reason = None
 
     def _ended(self, event: events.Ended) -> None:
-        self._lane(event.track).ended = event.reason
+        self._set_ended(self._lane(event.track), event.reason)
 
     def _finished(self, event: events.Finished) -> None:
         self.seal, self.sealed, self.reason = event, True, event.status.reason
@@ -196,8 +197,12 @@ class RunState:
         lane = self.lane_of(step)
         lane.forget_fit()
         if not self.seal:
-            lane.ended = None
+            self._set_ended(lane, None)
         return lane
+
+    def _set_ended(self, lane: Lane, reason: str | None) -> None:
+        lane.ended = reason
+        self.unended = [each for each in self.lanes.values() if each.ended is None]
 
     def _require_unfinished(self) -> None:
         if self.seal:

@@ -9,7 +9,7 @@ from typing import Any
 from limen.controller import audit
 from limen.controller.errors import DamagedJournalError, InputError
 from limen.controller.history import Ledger
-from limen.controller.journal import SUFFIX, Reader, Record
+from limen.controller.journal import SUFFIX, Reader
 from limen.controller.machine.state import RunState
 from limen.controller.machine.summary import ESTIMATOR_VERSION, summariser
 from limen.controller.report import listing
@@ -40,17 +40,12 @@ def write_report(
 
 
 def _examine(journal: Path, head: str | None, progress: Callable[[float], None]) -> tuple[audit.Verdict, Ledger | None]:
-    reader, auditor = Reader(journal), audit.Auditor()
-
-    def visit(state: RunState, record: Record) -> None:
-        auditor(state, record)
-        if not record.seq % audit.PROGRESS_RECORDS:
-            progress(reader.size)
-
+    reader, auditor = Reader(journal, progress=progress), audit.Auditor()
     try:
-        ledger = Ledger(reader, visit)
+        ledger = Ledger(reader, auditor.visit)
     except DamagedJournalError as error:
         return audit.failure(reader, error), None
+    ledger.notice_crash(journal)
     verdict = auditor.verdict(reader, ledger.state, head)
     return verdict, ledger if verdict.ok else None
 
