@@ -13,6 +13,12 @@ def level(x: float | None, unit: str = "") -> str:
     return "" if x is None else f"{x:.10g} {unit}".rstrip()
 
 
+def _rounded(x: float, scale: float) -> str:
+    """To about a hundredth of `scale`."""
+    decimals = 1 - math.floor(math.log10(scale / 3))
+    return f"{x:.{max(decimals, 0)}f}" if -6 <= decimals <= 9 else f"{round(x, decimals):.15g}"
+
+
 class Estimate(Struct, frozen=True, kw_only=True):
     """A threshold with its 95% interval, or the reason why there is none. Numbers are finite or None."""
 
@@ -31,11 +37,9 @@ class Estimate(Struct, frozen=True, kw_only=True):
             return f"no answer ({self.status.replace('_', ' ')})"
         if self.low is None or self.high is None or self.high <= self.low:
             return f"{self.value:.6g} {unit}".rstrip()
-        finest = min(self.high - self.low, self.low if self.high > 10 * self.low > 0 else math.inf)
-        decimals = 2 - math.floor(math.log10(finest)) - (finest * 10 ** -math.floor(math.log10(finest)) > 3)
+        width, by_ratios = self.high - self.low, self.high > 10 * self.low > 0
         value, low, high = (
-            f"{x:.{max(decimals, 0)}f}" if -6 <= decimals <= 9 else f"{round(x, decimals):.15g}"
-            for x in (self.value, self.low, self.high)
+            _rounded(x, min(width, 3 * x) if by_ratios else width) for x in (self.value, self.low, self.high)
         )
         return f"{value} {unit}".rstrip() + f" (95% interval {low} to {high})"
 

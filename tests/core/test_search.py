@@ -82,3 +82,17 @@ def test_limits_hold_for_the_number_on_the_wire(rule, stimulus, number, directio
         assert last is None or -2.25 - 1e-12 <= x - last <= 1.5 + 1e-12
         search.tell(coin.random() < chance)
         last = x
+
+
+@pytest.mark.parametrize(
+    ("numbers", "text"),
+    [
+        ((11.3456, 10.512, 12.434), "11.35 mA (95% interval 10.51 to 12.43)"),
+        ((10.419, 0.2371, 14.429), "10.4 mA (95% interval 0.24 to 14.4)"),
+        ((-1234.5, -1900.1, -700.2), "-1234 mA (95% interval -1900 to -700)"),
+        ((1.2341e-9, 1.11e-9, 1.33e-9), "1.234e-09 mA (95% interval 1.11e-09 to 1.33e-09)"),
+    ],
+)
+def test_an_answer_has_the_digits_that_its_interval_earns(numbers, text):
+    value, low, high = numbers
+    assert limen.Estimate(status="ok", value=value, low=low, high=high).describe("mA") == text
