@@ -5,12 +5,9 @@
 Errors are in true standard deviations. `live` needs questplus and PsychoPy. docs/accuracy.md explains the figures.
 """
 
-import functools
 import math
-import runpy
 import statistics
 import time
-from importlib.metadata import distribution
 
 import numpy as np
 from accuracy_runs import (
@@ -29,6 +26,7 @@ from accuracy_runs import (
     spec_of,
     summary,
 )
+from peers import quest, questplus
 
 MARKS = {0.5: (20, 40), 0.9: (20, 40), 0.99: (60,)}
 
@@ -75,46 +73,17 @@ def _print_equivalents(ours, theirs):
         )
 
 
-def _questplus(cell, specimens):
-    import questplus
-
-    grid = cell.mu_guess + cell.sigma_guess * np.linspace(-8, 8, 61)
-    spreads = cell.sigma_guess * np.geomspace(1 / 8, 8, 15)
-    tool = questplus.QuestPlus(
-        stim_domain={"intensity": grid},
-        param_domain={"mean": grid, "sd": spreads, "lower_asymptote": [0], "lapse_rate": [0]},
-        outcome_domain={"response": [True, False]},
-        func="norm_cdf",
-        stim_scale="linear",
-    )
-    for specimen in specimens:
-        level = tool.next_stim
-        tool.update(stim=level, outcome={"response": bool(level["intensity"] >= specimen)})
-    return tool.param_estimate["mean"]
-
-
-@functools.cache
-def _quest_type():
-    """PsychoPy's one file, which needs none of the package's graphics."""
-    return runpy.run_path(distribution("psychopy").locate_file("psychopy/contrib/quest.py"))["QuestObject"]
-
-
-def _quest(cell, specimens):
-    sigma = cell.sigma_guess
-    tool = _quest_type()(cell.mu_guess, 2 * sigma, 0.5, 0.557 / sigma, 0.01, 0, 0.02 * sigma, 16 * sigma)
-    for specimen in specimens:
-        level = tool.quantile()
-        tool.update(level, int(level >= specimen))
-    return tool.mean()
-
-
 def live(scaled):
     """questplus and QUEST beside auto on the same specimens: normal truth, p = 0.5, 40 trials, five guesses."""
     runs, normal = scaled(30), [Cell("normal", *guess, 0.5) for guess in GUESSES]
+
+    def medians(peer):
+        return lambda cell: [peer(cell.mu_guess, cell.sigma_guess).run(row[:40]) for row in cell.specimens(runs)]
+
     tools = {
         "auto": lambda cell: [e.value for e in cell.estimates([40], runs)[40] if e.status == "ok"],
-        "questplus": lambda cell: [_questplus(cell, row[:40]) for row in cell.specimens(runs)],
-        "QUEST": lambda cell: [_quest(cell, row[:40]) for row in cell.specimens(runs)],
+        "questplus": medians(questplus),
+        "QUEST": medians(quest),
     }
     for name, values in tools.items():
         start = time.process_time()

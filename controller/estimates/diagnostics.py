@@ -47,6 +47,12 @@ def _distances(trials: Trials, reading: Reading) -> Array:
     return np.clip((trials.x - reading.root) / reading.spread, -1e9, 1e9)
 
 
+def bent(trials: Trials, reading: Reading) -> bool:
+    """Whether the residuals show another shape than the model's."""
+    u = _distances(trials, reading)
+    return min(_shift(trials, reading, pattern)[1] for pattern in (u * u, u * u * u)) < FIT_CHANCE
+
+
 def _drift(problem: Problem, trials: Trials, reading: Reading) -> str:
     z, chance = _shift(trials, reading, np.linspace(0, 1, trials.n))
     if chance > DRIFT_CHANCE:
@@ -71,8 +77,7 @@ def _fit(problem: Problem, trials: Trials, reading: Reading) -> str:
         if surprises[worst] * rarer * SLIP > 0.75 * reading.found.dispersion and trials.n < 1000:
             level = level_text(problem, trials.x[worst])
             return f"a response at {level} contradicts the rest. Check it, or set target.lapse_rate or guess_rate."
-    u = _distances(trials, reading)
-    if min(_shift(trials, reading, pattern)[1] for pattern in (u * u, u * u * u)) < FIT_CHANCE:
+    if bent(trials, reading):
         return "the curve has another shape than the model's. Trust the answer only if many trials lie close to it."
     return ""
 

@@ -18,6 +18,7 @@ FINEST = 1e-10  # of an offset, or of a spread; rounding blurs anything smaller
 FARTHEST = 1e15
 MAX_PASSES = 24
 GROSS = 6.0  # standard deviations of the root
+BLUR = 1.4  # likewise; in a loss, no spread counts as much finer than this
 VAGUE = 2.0  # a scale for ln(true spread / spread) that allows almost anything
 
 _ACROSS, _DOWN = np.linspace(-1, 1, ROOTS), np.linspace(-1, 1, SPREADS)
@@ -38,8 +39,8 @@ class Prior(Table, frozen=True, kw_only=True):
     """Student's t for both, so that a guess or a spread that is far wrong is soon given up."""
 
     guess_doubt: Scale = 1.4  # the scale of the root's distance from the guess, in spreads
-    spread_ratio: Scale = 0.7  # the median of true spread / spread
-    spread_doubt: Scale = 0.8  # the scale of its logarithm
+    spread_ratio: Scale = 0.8  # the median of true spread / spread
+    spread_doubt: Scale = 0.9  # the scale of its logarithm
 
     def log_spreads(self, errors: Array) -> Array:
         """The log density of ln(true spread / spread)."""
@@ -137,7 +138,7 @@ class Posterior:
 
     def weighted(self, power: float) -> Array:
         """The mass when errors count as (error / spread)^power. No spread counts as finer than the root is known."""
-        weights = (self.spreads**2 + self.found.root_sd**2 / 2) ** (-power / 2)
+        weights = (self.spreads**2 + (BLUR * self.found.root_sd) ** 2) ** (-power / 2)
         mass = self.mass * weights[:, None]
         return mass / mass.sum()  # type: ignore[no-any-return]
 

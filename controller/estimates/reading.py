@@ -12,6 +12,9 @@ from limen.controller.estimates.sides import Curves, Sides, offsets
 from limen.controller.spec import Target
 
 USUAL_PRIOR = Prior()
+VALUE_POWER, INTERVAL_POWER = 2.3, 1.0  # a curve weighs 1/spread to these powers
+STRETCH = 1.1  # of the interval, for each unit of variance in ln(spread)
+TAILS = np.array([0.025, 0.975])
 
 
 class Residuals(Struct, frozen=True):
@@ -59,12 +62,12 @@ def read(problem: Problem, trials: Trials, prior: Prior = USUAL_PRIOR) -> Readin
     elif (dispersion := _batch_dispersion(found.residuals, sizes)) > 1:
         found = _of_sides(curves, t, hits, sizes, prior, dispersion)
     root, spread = _centre(found.posterior)
-    low, high = _interval(found.posterior)
+    low, high = _interval(found.posterior, root)
     worth = (found.noise * spread / found.slope / found.posterior.found.root_sd) ** 2
     return Reading(
         root=problem.guess + problem.spread * root,
-        low=problem.guess + problem.spread * min(low, root),
-        high=problem.guess + problem.spread * max(high, root),
+        low=problem.guess + problem.spread * low,
+        high=problem.guess + problem.spread * high,
         spread=spread * problem.spread,
         slope=found.slope / spread / problem.spread,
         worth=min(max(worth, float(trials.size.mean())), float(trials.size.sum())),
@@ -109,22 +112,22 @@ def _of_values(target: Target, curves: Curves, t: Array, trials: Trials, sides: 
 
 def _centre(posterior: Posterior) -> tuple[float, float]:
     """The root with the least expected squared error, in terms of its curve's spread, and the spread."""
-    shift = float(posterior.weighted(2.3).sum(axis=0) @ posterior.errors())
+    shift = float(posterior.weighted(VALUE_POWER).sum(axis=0) @ posterior.errors())
     return posterior.found.root + shift, math.exp(posterior.found.log_spread)
 
 
-def _interval(posterior: Posterior) -> tuple[float, float]:
+def _interval(posterior: Posterior, root: float) -> tuple[float, float]:
     """A credible interval, calibrated by simulation to cover about 95% whether or not `spread` was right.
 
-    It takes the vague prior, discounts very wide curves, and leaves less outside while the spread is in doubt.
+    It takes the vague prior, discounts wide curves, and stretches while the spread is in doubt, as Student's t does.
     """
-    mass = posterior.weighted(0.65) * posterior.vaguer[:, None]
+    mass = posterior.weighted(INTERVAL_POWER) * posterior.vaguer[:, None]
     rows = mass.sum(axis=1) / mass.sum()
-    doubt = math.sqrt(rows @ (posterior.log_spreads - rows @ posterior.log_spreads) ** 2)
-    tail = 0.025 / (1 + 1.1 * min(doubt, 0.6))
-    low, high = quantiles(posterior.roots, mass.sum(axis=0), np.array([tail, 1 - tail]))
-    blur = FINEST * (1 + abs(posterior.found.root))
-    return low - blur, high + blur
+    doubt = float(rows @ (posterior.log_spreads - rows @ posterior.log_spreads) ** 2)
+    stretch = 1 + STRETCH * min(doubt, 1.0)
+    low, high = quantiles(posterior.roots, mass.sum(axis=0), TAILS)
+    blur = FINEST * (1 + abs(root))
+    return root - stretch * max(root - low, 0.0) - blur, root + stretch * max(high - root, 0.0) + blur
 
 
 def _batch_dispersion(residuals: Residuals, sizes: Array) -> float:

@@ -14,9 +14,13 @@ FEWEST = 5  # trials, or specimens in batches
 PATIENCE = 10  # trials; with fewer, finding nothing is no news
 PROBED = 32  # trials, by which a design has had the chance to show a slope
 FLAT_UNPROBED = -3.0  # ln Bayes factors for a rising curve: under this it is always refused,
-FLAT = -1.25  # under this once probed,
+FLAT_FORCED = -2.0  # under this once a forced choice is probed,
+FLAT = -1.25  # under this once any other response is,
 FLAT_WIDE = 0.5  # or under this if the later levels lie several spreads apart,
 SHOWN = 2.0  # and over this it may be followed beyond the levels given
+
+SETTLED, WIDE = 0.2, 2.3  # the sd of the later levels, in spreads
+FORCED = 0.2  # a higher guess rate is that of a forced choice
 
 TOO_FEW = Estimate(status="too_few_trials", message="There are too few trials for an answer. Run more.")
 
@@ -62,9 +66,11 @@ def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool
 def _needed(problem: Problem, trials: Trials, at_root: bool) -> float:
     """The least evidence of a rise. A rule that keeps to its root gathers next to none, and forced choice little."""
     scatter = float(offsets(problem, trials.x[trials.n // 2 :]).std())
-    if at_root or scatter < 0.2 or trials.n < PROBED or problem.target.guess_rate > 0.2:
+    if at_root or scatter < SETTLED or trials.n < PROBED:
         return FLAT_UNPROBED
-    return FLAT_WIDE if scatter > 2.3 else FLAT
+    if problem.target.guess_rate > FORCED:
+        return FLAT_FORCED
+    return FLAT_WIDE if scatter > WIDE else FLAT
 
 
 def _way_out(problem: Problem, trials: Trials, reading: Reading, least: float, most: float) -> int:

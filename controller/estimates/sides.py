@@ -11,7 +11,7 @@ from scipy import special
 from limen.controller.estimates.grid import FARTHEST, FINEST, SPREADS, Window
 from limen.controller.estimates.problem import Array, Problem
 
-SLIP = 0.01  # the chance of a wrongly recorded response, as a share of the rarer response's at the target
+SLIP = 0.005  # the chance of a wrongly recorded response, as a share of the rarer response's at the target
 MAX_LEVELS = 100  # more are pooled with their neighbours
 _POOL = 0.12  # a pool's width, over its distance from the root
 

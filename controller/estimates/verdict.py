@@ -1,10 +1,16 @@
 """limen's answer from any rule's trials."""
 
-from limen.controller.estimates.diagnostics import warnings
+import numpy as np
+from msgspec.structs import replace
+
+from limen.controller.estimates.diagnostics import bent, warnings
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.estimates.reading import Reading, read
 from limen.controller.estimates.refusals import TOO_FEW, refusal, too_few
 from limen.controller.results import Estimate
+
+ASIDE = 0.05  # with a smaller share of the levels on one side, the root rests on the curve's shape
+NEAREST = 0.4  # the share of the trials that is then refitted, if that shape is wrong
 
 _MODELS = {"binary": "logit and probit curves", "count": "a local log-linear curve", "continuous": "a local line"}
 
@@ -16,7 +22,7 @@ def estimate(problem: Problem, trials: Trials, root: float | None = None, *, seq
     """
     if too_few(problem, trials):
         return TOO_FEW
-    reading = read(problem, trials)
+    reading = _unbent(problem, trials, read(problem, trials))
     if refused := refusal(problem, trials, reading, at_root=root is not None):
         return refused
     model = _MODELS[problem.target.response]
@@ -29,6 +35,15 @@ def estimate(problem: Problem, trials: Trials, root: float | None = None, *, seq
     return Estimate(
         status="ok", value=value, low=low, high=high, method=method, warnings=warnings(problem, trials, reading)
     )
+
+
+def _unbent(problem: Problem, trials: Trials, whole: Reading) -> Reading:
+    """A curve of the wrong shape can't be followed away from the levels, so only the nearest trials place its root."""
+    if ASIDE < np.mean(trials.x < whole.root) < 1 - ASIDE or not bent(trials, whole):
+        return whole
+    kept = np.argsort(np.abs(trials.x - whole.root), kind="stable")[: int(NEAREST * trials.n)]
+    near = read(problem, Trials.of(trials.x[kept], trials.y[kept], trials.size[kept]))
+    return replace(whole, root=near.root, low=near.low, high=near.high)
 
 
 def _bounds(problem: Problem, trials: Trials, reading: Reading, sequential: bool) -> tuple[float, float]:

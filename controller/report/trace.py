@@ -87,9 +87,10 @@ def _thinned(levels: Array, most: int, log: bool) -> NDArray[np.intp]:
 def _narrowing(subject: Subject) -> Iterator[tuple[int, Array]]:
     track = subject.track
     earlier, first, trials = _EARLIER.setdefault(track, {}), track.trials.n - track.observed, 1
+    sequential = track.spec.stop.width is not None
     while trials < track.observed:
         if trials not in earlier:
-            earlier[trials] = estimate(track.problem, track.trials.first(first + trials))
+            earlier[trials] = estimate(track.problem, track.trials.first(first + trials), sequential=sequential)
         yield trials, subject.bounds(earlier[trials])
         trials = max(trials + 1, math.floor(trials * GROWTH))
     yield track.observed, subject.bounds(subject.estimate)

@@ -25,11 +25,12 @@ Weight = Annotated[float, Meta(ge=0, le=100)]
 
 class Design(Prior, frozen=True, kw_only=True):
     loss_power: Weight = 2.3  # an error counts as error² / spread^power
-    slope_weight: Weight = 0.5  # of learning ln(spread), against the root
+    slope_weight: Weight = 0.3  # of learning ln(spread), against the root
     astride_until: Count = 60  # counts and measurements keep off the root so long, which costs a line nothing
     probe_from: Count = 24  # from this trial on, a curve not yet shown to rise is probed
     probe_until: Weight = 1.8  # the ln Bayes factor that shows it
-    probe_growth: Weight = 0.06  # which grows by this with each trial after twice `probe_from`
+    probe_extra: Weight = 1.2  # more for counts and measurements, as a probe costs a line next to nothing
+    probe_growth: Weight = 0.06  # and more by this with each trial after twice `probe_from`
     probe_weight: Weight = 6.0
 
 
@@ -39,7 +40,6 @@ class Opening:
     def __init__(self, problem: Problem, design: Design) -> None:
         self._problem, self._design = problem, design
         self._curves = Curves(problem)
-        self._centrality = math.exp(-(self._curves.z**2) / 1.5)  # a search in a tail learns the spread unasked
         self._rows: list[tuple[float, float, float]] = []  # offset, hits, size
         self._hits = self._size = 0.0
         self._least, self._most = 0.0, 0.0
@@ -79,7 +79,7 @@ class Opening:
         if (batch := min(problem.target.batch, MAX_BATCH)) > 1:
             doubt = ((swings * swings) @ weighted[:, :, None]).sum(axis=(0, 2)) - mean * mean
             noise = doubt + (noise - doubt) / batch
-        gains = (with_root**2 + self._design.slope_weight * self._centrality * with_spread**2) / noise
+        gains = (with_root**2 + self._design.slope_weight * with_spread**2) / noise
         return np.asarray(gains + self._probing(posterior, curves.middle + curves.half_span * predicted))
 
     def _caught_up(self, trials: Trials) -> Posterior | None:
@@ -128,6 +128,8 @@ class Opening:
         if n < design.probe_from:
             return 0.0
         wanted = design.probe_until + design.probe_growth * max(n - 2 * design.probe_from, 0)
+        if self._problem.target.response != "binary":
+            wanted += design.probe_extra
         if posterior.log_evidence - curves.log_flat(self._hits, self._size - self._hits) > wanted:
             return 0.0
         flat = (self._hits + 4 * curves.chance) / (self._size + 4)

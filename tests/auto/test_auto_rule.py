@@ -131,6 +131,14 @@ def test_it_converges_on_curves_that_the_model_lacks(shape):
     assert rmse(estimates(spec_of(truth={"shape": shape}), 4000, 4)) < 0.05
 
 
+def test_a_shelf_that_the_opening_took_for_the_root_is_left():
+    def shifted_in_the_opening(truth, x, trial):
+        return truth.respond(x + 2 * (trial < 200))
+
+    spec = spec_of("tail", truth={"shape": "shelved"})
+    assert min(run(spec, 2000, seed, shifted_in_the_opening)[0].ask() for seed in range(5)) > 9.5
+
+
 def test_its_constants_reach_the_spec_and_are_checked():
     assert {"opening", "guess_doubt", "probe_until", "slope_share"} <= limen.Search(spec_of()).spec.rule.keys()
     with pytest.raises(limen.LimenError, match=r"rule\.opening"):

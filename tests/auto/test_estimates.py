@@ -149,6 +149,19 @@ def test_a_bent_curve_is_a_poor_fit():
     assert warned([told(spec_of(), rows).estimate()], "fit")
 
 
+def test_a_bent_curve_is_not_followed_far_beyond_the_levels():
+    """A shelf at 0.8, and then a rise that is about to reach 0.9 at 10."""
+    rates = {5: 0.4, 7: 0.82, 8: 0.8, 9: 0.78, 9.5: 0.78, 9.7: 0.84, 9.9: 0.88}
+    rows = [(x, i < 400 * rate) for i in np.random.default_rng(0).permutation(400) for x, rate in rates.items()]
+    found = told(spec_of("tail"), rows).estimate()
+    assert found.low < 10 < found.high < 11 and found.value < 10.3 and warned([found], "fit")
+
+
+def test_forced_choice_that_ignores_the_level_mostly_gives_no_number():
+    found = estimates(spec_of("two-choice", {"guess": 10}), 40, 30, lambda truth, x, trial: truth.respond(9.5))
+    assert np.mean([e.value is None for e in found]) > 0.6
+
+
 def test_extrapolation_and_levels_outside_the_limits_are_warned_of():
     rng = np.random.default_rng(0)
     rows = [(x, x > rng.normal(10)) for x in rng.uniform(7.5, 10.3, 300)]

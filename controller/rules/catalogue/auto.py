@@ -15,8 +15,9 @@ from limen.controller.rules.scoring import Engine, anchor, guarantee_of, make_en
 
 class Settings(Design, frozen=True, kw_only=True):
     opening: Annotated[int, Meta(ge=1, le=10_000)] = 200  # trials before the hand-over
-    # Too steep a working slope loses the √n rate. Too shallow a one costs nothing, as the estimate refits it.
-    slope_share: Annotated[float, Meta(ge=0.01, le=2)] = 0.55
+    # Too steep a working slope loses the √n rate, and is slow to leave a shelf that the opening took for the root.
+    # Too shallow a one costs nothing, as the estimate refits it.
+    slope_share: Annotated[float, Meta(ge=0.01, le=2)] = 0.25
 
 
 class Auto(Rule[Settings]):
