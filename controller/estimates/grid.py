@@ -18,7 +18,7 @@ FINEST = 1e-10  # of an offset, or of a spread; rounding blurs anything smaller
 FARTHEST = 1e15
 MAX_PASSES = 24
 GROSS = 6.0  # standard deviations of the root
-BLUR = 1.4  # likewise; in a loss, no spread counts as much finer than this
+BLUR = 0.7  # likewise; in a loss, no spread counts as much finer than this
 VAGUE = 2.0  # a scale for ln(true spread / spread) that allows almost anything
 
 _ACROSS, _DOWN = np.linspace(-1, 1, ROOTS), np.linspace(-1, 1, SPREADS)
@@ -56,6 +56,7 @@ class Likelihood(Protocol):
     usual: float  # ln of the spread that the spec leads one to expect
     z: float  # how many spreads the root lies above the curve's middle
     reach: float  # the farthest offset given
+    span: float  # from the curve's floor to its ceiling
 
     def __call__(self, roots: Array, spreads: Array) -> Array:
         """The log-likelihood, with a row for each spread."""
@@ -109,6 +110,7 @@ class Posterior:
         log += np.log(widths) + (prior.log_spreads(errors) + np.log(heights))[:, None]
         # A firm prior picks good levels, but claims should not rest on it. These factors swap it for a vague one.
         self.vaguer = np.exp(log_student(errors / VAGUE, 5) - prior.log_spreads(errors)) / VAGUE
+        self._blur = BLUR / likelihood.span  # lucky guesses hide whether a curve is steep
         self._log_total = 0.0
         self.mass = np.ones_like(log)
         self.update(log)
@@ -138,7 +140,7 @@ class Posterior:
 
     def weighted(self, power: float) -> Array:
         """The mass when errors count as (error / spread)^power. No spread counts as finer than the root is known."""
-        weights = (self.spreads**2 + (BLUR * self.found.root_sd) ** 2) ** (-power / 2)
+        weights = (self.spreads**2 + (self._blur * self.found.root_sd) ** 2) ** (-power / 2)
         mass = self.mass * weights[:, None]
         return mass / mass.sum()  # type: ignore[no-any-return]
 

@@ -105,6 +105,7 @@ class Flanked:
     """A local line, and the sides of the trials too far off for it, which still show that the curve rises."""
 
     usual = z = 0.0
+    span = 1.0
 
     def __init__(self, line: LocalLine, curves: Curves, t: Array, hits: Array, weights: Array) -> None:
         self._line, self.reach = line, float(np.abs(t).max())

@@ -12,8 +12,8 @@ from limen.controller.estimates.sides import Curves, Sides, offsets
 from limen.controller.spec import Target
 
 USUAL_PRIOR = Prior()
-VALUE_POWER, INTERVAL_POWER = 2.3, 1.0  # a curve weighs 1/spread to these powers
-STRETCH = 1.1  # of the interval, for each unit of variance in ln(spread)
+VALUE_POWER, INTERVAL_POWER = 2.5, 0.55  # a curve weighs 1/spread to these powers
+STRETCH = 0.4  # of the interval, for each unit of variance in ln(spread)
 TAILS = np.array([0.025, 0.975])
 
 

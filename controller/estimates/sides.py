@@ -114,7 +114,7 @@ class Sides:
     """The likelihood of some trials' sides. Each counts 1/`dispersion` as much as it would."""
 
     def __init__(self, curves: Curves, t: Array, hits: Array, sizes: Array, dispersion: float = 1.0) -> None:
-        self._curves, self.usual, self.z = curves, curves.usual, curves.z
+        self._curves, self.usual, self.z, self.span = curves, curves.usual, curves.z, 2 * curves.half_span
         self.reach = float(np.abs(t).max())
         counts = np.concatenate([hits, sizes - hits]) / dispersion
         self.hits, self.misses = float(counts[: len(t)].sum()), float(counts[len(t) :].sum())

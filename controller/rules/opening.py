@@ -24,7 +24,7 @@ Weight = Annotated[float, Meta(ge=0, le=100)]
 
 
 class Design(Prior, frozen=True, kw_only=True):
-    loss_power: Weight = 2.3  # an error counts as error² / spread^power
+    loss_power: Weight = 2.5  # an error counts as error² / spread^power
     slope_weight: Weight = 0.3  # of learning ln(spread), against the root
     astride_until: Count = 60  # counts and measurements keep off the root so long, which costs a line nothing
     probe_from: Count = 24  # from this trial on, a curve not yet shown to rise is probed
