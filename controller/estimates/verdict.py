@@ -11,6 +11,8 @@ from limen.controller.results import Estimate
 
 ASIDE = 0.05  # with a smaller share of the levels on one side, the root rests on the curve's shape
 NEAREST = 0.4  # the share of the trials that is then refitted, if that shape is wrong
+STOPPING_STRETCH = 0.9  # of the interval of a run that may stop on width, while no rise is shown
+CLEAR = 1.5  # the ln Bayes factor for a rise that halves that
 
 _MODELS = {"binary": "logit and probit curves", "count": "a local log-linear curve", "continuous": "a local line"}
 
@@ -49,7 +51,7 @@ def _unbent(problem: Problem, trials: Trials, whole: Reading) -> Reading:
 def _bounds(problem: Problem, trials: Trials, reading: Reading, sequential: bool) -> tuple[float, float]:
     low, high = reading.low, reading.high
     if sequential:  # such a run tends to stop when luck has made the curve look steep, unless its slope is clear
-        extra = 1.8 / (1.5 + max(reading.found.rise, 0.0))
+        extra = STOPPING_STRETCH / (1 + max(reading.found.rise, 0.0) / CLEAR)
         low, high = low + extra * (low - reading.root), high + extra * (high - reading.root)
     if problem.target.response == "binary":  # a jump from no hits to all hits may lie anywhere between its levels
         last_miss, first_hit = float(trials.x[trials.y < trials.size].max()), float(trials.x[trials.y > 0].min())

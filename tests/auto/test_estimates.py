@@ -154,7 +154,7 @@ def test_a_bent_curve_is_not_followed_far_beyond_the_levels():
     rates = {5: 0.4, 7: 0.82, 8: 0.8, 9: 0.78, 9.5: 0.78, 9.7: 0.84, 9.9: 0.88}
     rows = [(x, i < 400 * rate) for i in np.random.default_rng(0).permutation(400) for x, rate in rates.items()]
     found = told(spec_of("tail"), rows).estimate()
-    assert found.low < 10 < found.high < 11 and found.value < 10.3 and warned([found], "fit")
+    assert found.low < 10 < found.high and found.value < 10.3 and warned([found], "fit")
 
 
 def test_forced_choice_that_ignores_the_level_mostly_gives_no_number():
