@@ -59,9 +59,9 @@ def _peer_step(make):
     return job
 
 
-def _plan(runs):
+def _plan(runs, workers):
     spec = SPEC | {"stop": {"trials": 40}, "simulation": {"threshold": TRUTH.mean}}
-    return seconds(lambda: limen.plan(spec, runs=runs, workers=1))
+    return seconds(lambda: limen.plan(spec, runs=runs, workers=workers))
 
 
 def _root_error(search):
@@ -84,8 +84,9 @@ def measure(_, options):
         print(f"{rule}: the root stayed within {worst:.0e} spreads of the exact sum's  target 1e-9")
     ours, theirs = medians(_first_steps("auto"), _peer_step(questplus))
     compare("auto, first 40 trials", ours, "questplus", theirs, 0.05)
-    _plan(1)
-    compare("limen.plan, 1,000 runs of 40, one core", _plan(1000), "questplus, scaled up", 40_000 * theirs, 1 / 30)
+    for workers, how in ((1, "one core"), (None, "every core")):
+        ours = _plan(1000, workers)
+        compare(f"limen.plan, 1,000 runs of 40, {how}", ours, "questplus, scaled up", 40_000 * theirs, 1 / 30)
     if options.senpy:
         theirs = float(subprocess.run([options.senpy, "-c", SENPY], capture_output=True, check=True).stdout.split()[-1])
         compare("neyer, first 40 trials", *medians(_first_steps("neyer")), "senpy", theirs, 0.1)
