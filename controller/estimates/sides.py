@@ -18,10 +18,11 @@ _POOL = 0.12  # a pool's width, over its distance from the root
 # Rows take turns: logit P = a·z + b·z³ is the logistic curve, or the normal one to 0.0002 (Bowling et al. 2009).
 _HALF_A = np.resize([math.pi / math.sqrt(3), 1.5976], SPREADS) / 2
 _HALF_B = np.resize([0.0, 0.070566], SPREADS)[:, None] / 2
+_ROW_SCALES = np.resize([_HALF_A[0], 1.0], SPREADS)  # a normal row is scaled along with its cubic term
 
 
 def offsets(problem: Problem, x: Array) -> Array:
-    return np.clip((x - problem.guess) / problem.spread, -FARTHEST, FARTHEST)
+    return ((x - problem.guess) / problem.spread).clip(-FARTHEST, FARTHEST)
 
 
 class Curves:
@@ -45,6 +46,7 @@ class Curves:
             cubic if target.response == "binary" else 0.0
         )  # how many spreads the root lies above the curve's middle
         self._z = np.resize([half / _HALF_A[0], cubic], SPREADS)[:, None]
+        self._scaled_z = _ROW_SCALES[:, None] * self._z
 
     def hits(self, y: Array, size: Array) -> tuple[Array, Array]:
         """How many of each trial's responses lay above the target, and out of how many."""
@@ -55,11 +57,13 @@ class Curves:
 
     def swings(self, t: Array, roots: Array, spreads: Array) -> Array:
         """From −1 at the floor to 1 at the ceiling, by spread, level and root."""
-        z = np.multiply.outer(1 / spreads, (t[:, None] - roots).ravel())
-        z += self._z
-        z[::2] *= _HALF_A[0]
+        z = np.dot((_ROW_SCALES / spreads)[:, None], (t[:, None] - roots).reshape(1, -1))
+        z += self._scaled_z
         normal = z[1::2]
-        normal *= normal * normal * _HALF_B[1, 0] + _HALF_A[1]
+        factor = np.square(normal)  # in place from here on, since this is most of a step's time
+        factor *= _HALF_B[1, 0]
+        factor += _HALF_A[1]
+        normal *= factor
         return np.tanh(z, out=z).reshape(SPREADS, len(t), len(roots))
 
     def fitted(self, u: Array, mass: Array) -> tuple[Array, Array]:

@@ -71,7 +71,7 @@ class Opening:
         t = (np.array(levels) - problem.guess) / problem.spread
         swings = curves.swings(t, posterior.roots, posterior.spreads)
 
-        by_row = swings @ np.stack([weighted, weighted * errors, posterior.mass], axis=2)
+        by_row = swings @ np.array([weighted, weighted * errors, posterior.mass]).transpose(1, 2, 0)
         mean, with_root, predicted = by_row.sum(axis=0).T
         with_spread = (posterior.log_spreads - log_spread) @ by_row[:, :, 0]
         chance = curves.middle + curves.half_span * mean
@@ -111,13 +111,16 @@ class Opening:
         if problem.low < centre < problem.high:
             astride = problem.target.response != "binary" and len(self._rows) < self._design.astride_until
             around = problem.axis.sign * (_ASTRIDE if astride else _STEPS)
-            inward = (around * z < 0) * np.clip(around / 2, -1, 1)  # in a tail, levels toward the middle say more
-            steps = root + scale * around + max(abs(z) - 1, 0) * spread * inward
+            steps = root + scale * around
+            if abs(z) > 1:  # in a tail, levels toward the middle say more
+                steps += (abs(z) - 1) * spread * (around * z < 0) * (around / 2).clip(-1, 1)
         stride = max(1.5, self._most - self._least)
         steps = steps.clip(max(self._least - stride, -HORIZON), min(self._most + stride, HORIZON))
-        wanted = (problem.guess + problem.spread * steps).tolist()
-        levels = set(map(problem.nearest, wanted))
-        if problem.levels.discrete and len(steps) > 1 and len(levels) < 3:
+        wanted = problem.guess + problem.spread * steps
+        if not problem.levels.discrete:
+            return sorted(set(wanted.clip(problem.low, problem.high).tolist()))
+        levels = set(map(problem.nearest, wanted.tolist()))
+        if len(steps) > 1 and len(levels) < 3:
             level = problem.levels.nearest(problem.axis.outward(centre))
             levels |= {problem.axis.inward(problem.levels.neighbour(level, way)) for way in (-1, 1)}
         return sorted(levels)
