@@ -57,7 +57,7 @@ class Curves:
 
     def swings(self, t: Array, roots: Array, spreads: Array) -> Array:
         """From −1 at the floor to 1 at the ceiling, by spread, level and root."""
-        z = np.dot((_ROW_SCALES / spreads)[:, None], (t[:, None] - roots).reshape(1, -1))
+        z: Array = np.dot((_ROW_SCALES / spreads)[:, None], (t[:, None] - roots).reshape(1, -1))
         z += self._scaled_z
         normal = z[1::2]
         factor = np.square(normal)  # in place from here on, since this is most of a step's time
