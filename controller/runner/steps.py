@@ -15,6 +15,7 @@ from limen.controller.runner.recorder import Recorder, now
 from limen.controller.spec.device import Driven
 
 RETRY_PAUSE_S = 0.25  # times the failures so far
+SKIPPED = "skipped, as on_doubt asks"
 
 
 class PauseNeededError(Exception):
@@ -49,7 +50,7 @@ class Stepper:
 
     def _opening(self) -> Iterator[events.Event]:
         if self._state.intent and not self._settings.repeat_safe:
-            yield events.Lost(self._state.intent.step, "skipped, as on_doubt asks")
+            yield events.Lost(self._state.intent.step, SKIPPED)
         yield from schedule.end_tracks(self._state)
 
     async def _begin_step(self) -> bool:
@@ -143,7 +144,7 @@ class Stepper:
         if doubt and not ask_again:
             if settings.on_doubt != "skip":
                 raise PauseNeededError(f"device: {error}{warning}")
-            await self._recorder.commit([events.Lost(doubt.step, "skipped, as on_doubt asks")])
+            await self._recorder.commit([events.Lost(doubt.step, SKIPPED)])
         self._count_failure(f"device: {error}{warning}")
         if not self.halting:
             await asyncio.sleep(RETRY_PAUSE_S * self._failures)

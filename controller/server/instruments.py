@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from limen.controller.errors import SpecError
-from limen.controller.spec import Spec, Table, convert, read_spec, suggest, track_specs
+from limen.controller.spec import Spec, Table, convert, parse_spec, read_spec, suggest, track_specs
 from limen.controller.spec.device import AnyDevice, Driven, Simulated
 from limen.controller.spec.parsing import check_narrower
 from limen.controller.spec.sections import Stimulus
@@ -47,7 +47,13 @@ class Instruments:
     def __init__(self, path: Path | None = None) -> None:
         self._named = None if path is None else {name: _Instrument(name, raw) for name, raw in read_spec(path).items()}
 
-    def expand(self, given: dict[str, Any]) -> dict[str, Any]:
+    def admit(self, given: dict[str, Any]) -> Spec:
+        """The spec, parsed and checked against the named instruments."""
+        spec = parse_spec(self._expand(given))
+        self.check(spec)
+        return spec
+
+    def _expand(self, given: dict[str, Any]) -> dict[str, Any]:
         """The spec, with `device.instrument` replaced by that instrument's settings and limits."""
         device, stimulus = given.get("device"), given.get("stimulus", {})
         if not isinstance(device, dict) or "instrument" not in device or not isinstance(stimulus, dict):

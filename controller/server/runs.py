@@ -25,7 +25,6 @@ from limen.controller.runner import Bench, Recorder, Run
 from limen.controller.runner.link import Link
 from limen.controller.server import archive
 from limen.controller.server.instruments import Instruments
-from limen.controller.spec import Spec, parse_spec
 from limen.controller.spec.device import Driven
 from limen.controller.status import Status
 
@@ -133,7 +132,7 @@ class Runs:
             if name not in self._open and not _has_begun(path):
                 await self._create(name, path, request.spec)
         if getattr(next(iter(Reader(path))).data, "spec_digest", None) != digest(request.spec):
-            await asyncio.to_thread(self._admitted, request.spec)  # a bad spec is the nearer cause
+            await asyncio.to_thread(self._instruments.admit, request.spec)  # a bad spec is the nearer cause
             raise RunExistsError(f"A run named '{name}' exists, with another spec. Choose another name.")
         return cast(Status, await self._about_one(rpc.GetStatus(name)))
 
@@ -141,7 +140,7 @@ class Runs:
         """A large spec takes a while to check, so that is done on a thread."""
         if len(self._open) >= MAX_OPEN_RUNS:
             raise BusyError(f"{MAX_OPEN_RUNS} runs are unfinished, which is the limit. Stop some.")
-        spec = await asyncio.to_thread(self._admitted, given)
+        spec = await asyncio.to_thread(self._instruments.admit, given)
         first = await asyncio.to_thread(header, name, spec, digest(given))
         if isinstance(spec.device, Driven):
             self._bench.claim(self._bench.make_device(spec), name)
@@ -152,11 +151,6 @@ class Runs:
             raise
         log.info("started", run=name, journal=str(path))
         await self._adopt(recorder).begin()
-
-    def _admitted(self, given: dict[str, Any]) -> Spec:
-        spec = parse_spec(self._instruments.expand(given))
-        self._instruments.check(spec)
-        return spec
 
     async def _load(self, name: str, *, may_resume: bool) -> Run:
         path = self._existing(name)

@@ -17,13 +17,11 @@ def check(spec: specs.SpecArgument, instruments: InstrumentsOption = None, as_js
     from limen.controller.machine.header import header
     from limen.controller.search import Track
     from limen.controller.server.instruments import Instruments
-    from limen.controller.spec import parse_spec, track_specs
+    from limen.controller.spec import track_specs
     from limen.controller.spec.device import Driven
     from limen.simulators import make_device
 
-    named = Instruments(instruments)
-    parsed = parse_spec(named.expand(specs.load(spec)))
-    named.check(parsed)
+    parsed = Instruments(instruments).admit(specs.load(spec))
     if isinstance(parsed.device, Driven):
         make_device(parsed)
     filled = header("check", parsed, "")

@@ -52,7 +52,7 @@ def probe(
 ) -> None:
     """Set up an instrument and make it safe, showing the bytes each way. Fires nothing unless given a level."""
     from limen.controller.server.instruments import Instruments
-    from limen.controller.spec import parse_spec, read_spec
+    from limen.controller.spec import read_spec
     from limen.drivers.probing import Probe, Traffic
 
     def show(traffic: Traffic) -> None:
@@ -60,10 +60,7 @@ def probe(
             arrow = "->" if traffic.direction == "sent" else "<-"
             console().print(f"{traffic.time_s:8.3f} s  {arrow} {traffic.address}  {traffic.data!a}", soft_wrap=True)
 
-    named = Instruments(instruments)
-    parsed = parse_spec(named.expand(read_spec(spec)))
-    named.check(parsed)
-    session = Probe(parsed, show)
+    session = Probe(Instruments(instruments).admit(read_spec(spec)), show)
     reading = system.run_loop(session.run(level, track))
     if as_json:
         print_json({"traffic": session.traffic, "fired": reading is not None, "reading": reading})
