@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-EstimateStatus = Literal["ok", "too_few_trials", "out_of_range", "no_slope", "no_overlap"]
+EstimateStatus = Literal["ok", "too_few_trials", "out_of_range", "no_slope", "no_overlap", "failed"]
 
 
 def level(x: float | None, unit: str = "") -> str:

@@ -18,7 +18,7 @@ def _guarded(job: Callable[[], T]) -> T | Estimate:
     try:
         return job()
     except Exception as error:
-        return Estimate(status="too_few_trials", message=f"The estimate failed with {error!r}, a fault in limen.")
+        return Estimate(status="failed", message=f"The estimate failed with {error!r}, a fault in limen.")
 
 
 class Lane:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from limen.cli import views
+from limen.cli.answers import count
 from limen.cli.banner import large
 from limen.cli.connection import operator
 from limen.cli.control import extra_columns
@@ -99,7 +100,7 @@ class Prompt:
     def _show(self, pending: Pending) -> None:
         track = next(track for track in self._status.tracks if track.name == pending.track)
         so_far = f"; so far {track.estimate.describe(track.unit)}" if track.estimate.value is not None else ""
-        _say(f"\nTrials done: {views.count(track)}{so_far}", "dim")
+        _say(f"\nTrials done: {count(track)}{so_far}", "dim")
         if console(stderr=True).is_terminal and console(stderr=True).encoding.startswith("utf"):
             _say(f"\n{large(level(pending.x))}  {track.unit}\n", "bold cyan")
         _say(f"Give {views.describe_pending(pending, track.unit)}")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from limen.cli.answers import track_lines
 from limen.cli.output import console, print_json, printable
 from limen.controller.results import level
-from limen.controller.status import Pending, Status, TrackStatus
+from limen.controller.status import Pending, Status
 
 _STATE_STYLES = {"running": "green", "waiting": "cyan", "paused": "yellow", "in_doubt": "bold red", "finished": "blue"}
 _LABEL_WIDTH = 11
@@ -16,28 +17,8 @@ def describe_pending(pending: Pending, unit: str = "") -> str:
     return ", ".join([f"step {pending.step} at {level(pending.x, unit)}", *filter(None, remarks)])
 
 
-def count(track: TrackStatus) -> str:
-    return f"{track.trials} of {track.planned}" if track.planned else str(track.trials)
-
-
 def unit_of(status: Status, track: str) -> str:
     return next(each.unit for each in status.tracks if each.name == track)
-
-
-def _track_lines(track: TrackStatus) -> Iterable[tuple[str, str, str]]:
-    found = track.estimate
-    if track.name:
-        yield "", "", ""
-        yield "track", track.name, "bold"
-    yield "trials", count(track), ""
-    yield "threshold", f"{found.describe(track.unit)} at p = {track.p:g}", "bold"
-    yield ("method", found.method, "dim") if found.status == "ok" else ("", found.message, "")
-    for warning in found.warnings:
-        yield "warning", warning, "yellow"
-    for name, value in found.customary.items():
-        yield "compare", f"{name.replace('_', ' ')}: {value:.6g}", "dim"
-    if track.catch_trials:
-        yield "catch", f"{track.catch_responses:g} responses in {track.catch_trials} trials", ""
 
 
 def _lines(status: Status, handle: str) -> Iterable[tuple[str, str, str]]:
@@ -50,7 +31,7 @@ def _lines(status: Status, handle: str) -> Iterable[tuple[str, str, str]]:
         if status.state in ("in_doubt", "finished"):
             yield "next", f"limen resolve {handle} {pending.step} observed --y Y   (or not_delivered, or lost)", "bold"
     for track in status.tracks:
-        yield from _track_lines(track)
+        yield from track_lines(track)
     if len(status.tracks) > 1:
         yield "", "", ""
     yield "journal", status.journal, ""

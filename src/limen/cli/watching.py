@@ -3,8 +3,8 @@
 import sys
 import time
 
+from limen.cli.answers import count
 from limen.cli.output import console, printable
-from limen.cli.views import count
 from limen.controller.client.blocking import Session
 from limen.controller.results import Estimate
 from limen.controller.status import Status, TrackStatus
