@@ -20,28 +20,48 @@ def _rounded(x: float, scale: float) -> str:
 
 
 class Estimate(Struct, frozen=True, kw_only=True):
-    """A threshold with its 95% interval, or the reason why there is none. Numbers are finite or None."""
+    """A threshold with its limits, or the reason why there is none. Numbers are finite or None."""
 
     status: EstimateStatus
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    p: float | None = None
+    bound: Literal["both", "lower", "upper"] = "both"  # with one side alone, the other is None
+    confidence: float = 0.95
+    spread: float | None = None  # in the units of stimulus.spread, with a two-sided interval
+    spread_low: float | None = None
+    spread_high: float | None = None
     method: str = ""
     message: str = ""  # with no answer: why, and what to change
     warnings: list[str] = []  # each is "topic: a sentence"
     customary: dict[str, float] = {}  # what the design's own tradition would report, by name
+    answers: "dict[str, Estimate]" = {}  # to the spec's [[answers]], by name
 
     def describe(self, unit: str = "") -> str:
         """The answer as a person would write it, with no more digits than the interval earns."""
         if self.value is None:
             return f"no answer ({self.status.replace('_', ' ')})"
-        if self.low is None or self.high is None or self.high <= self.low:
-            return f"{self.value:.6g} {unit}".rstrip()
-        width, by_ratios = self.high - self.low, self.high > 10 * self.low > 0
-        value, low, high = (
-            _rounded(x, min(width, 3 * x) if by_ratios else width) for x in (self.value, self.low, self.high)
-        )
-        return f"{value} {unit}".rstrip() + f" (95% interval {low} to {high})"
+        return _with_limits(self.value, self.low, self.high, unit, self.confidence)
+
+    def describe_spread(self, unit: str = "") -> str:
+        """Likewise the spread. Empty if there is none."""
+        if self.spread is None:
+            return ""
+        return _with_limits(self.spread, self.spread_low, self.spread_high, unit, self.confidence)
+
+
+def _with_limits(value: float, low: float | None, high: float | None, unit: str, confidence: float) -> str:
+    least, most = value if low is None else low, value if high is None else high
+    if most <= least:
+        return f"{value:.6g} {unit}".rstrip()
+    width, by_ratios = most - least, most > 10 * least > 0
+    middle, left, right = (_rounded(x, min(width, 3 * x) if by_ratios else width) for x in (value, least, most))
+    if low is None or high is None:
+        limits = f"upper bound {right}" if low is None else f"lower bound {left}"
+    else:
+        limits = f"interval {left} to {right}"
+    return f"{middle} {unit}".rstrip() + f" ({100 * confidence:.10g}% {limits})"
 
 
 class Guarantee(Struct, frozen=True):

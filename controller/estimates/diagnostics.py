@@ -1,101 +1,68 @@
-"""Warnings that go with an answer. Each is "topic: a sentence"."""
+"""Warnings that go with an answer. Each function gives a sentence, or nothing."""
 
-import math
 
 import numpy as np
 from scipy import special
 
-from limen.controller.estimates.problem import Array, Problem, Trials
-from limen.controller.estimates.reading import Reading
+from limen.controller.estimates.binary import SLIP
+from limen.controller.estimates.inference import Inference
+from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.estimates.refusals import level_text, limit_key
-from limen.controller.estimates.sides import SLIP
 
 FEWEST = 24  # trials, for a test of the residuals
-DRIFT_CHANCE = 0.012  # the nominal false-alarm rate of each test
-FIT_CHANCE = 0.005
+FIT_CHANCE = 0.005  # the nominal false-alarm rate of each test
 
 
-def warnings(problem: Problem, trials: Trials, reading: Reading) -> list[str]:
-    found = {
-        "drift": _drift(problem, trials, reading),
-        "fit": _fit(problem, trials, reading),
-        "extrapolation": _extrapolation(problem, trials, reading),
-        "limits": _limits(problem, trials, reading),
-    }
-    return [f"{topic}: {sentence}" for topic, sentence in found.items() if sentence]
+def bent(fit: Inference) -> bool:
+    """The score test for a square and a cubic term, which would give the curve another shape than the model's."""
+    scores, information, weights = fit.residuals
+    if fit.trials.n < FEWEST or not (total := float(information.sum())) > 0:
+        return False
+    u = fit.distances - information @ fit.distances / total
+    terms = np.array([u * u, u * u * u])
+    terms -= (terms @ information / total)[:, None]
+    sizes = (terms * terms) @ information
+    terms -= np.outer(terms @ (information * u), u) / (float(information @ (u * u)) + 1e-300)
+    variances = (terms * terms) @ (
+        information * weights
+    )  # none is left if the term can't be told from a change of slope
+    large = (terms @ scores) ** 2 > special.ndtri(FIT_CHANCE / 2) ** 2 * fit.likelihood.dispersion * variances
+    return bool((large & (variances > 1e-9 * sizes)).any())
 
 
-def _shift(trials: Trials, reading: Reading, pattern: Array) -> tuple[float, float]:
-    """The score test for a shift of the curve in proportion to `pattern`: its sign, and its two-sided chance."""
-    residuals = reading.found.residuals
-    scores = residuals.weights * residuals.slopes / residuals.variances
-    information = scores * residuals.slopes
-    total, freedom = float(information.sum()), float(residuals.weights.sum()) - 3
-    if freedom + 3 < FEWEST or not total > 0:
-        return 0.0, 1.0
-    u = _distances(trials, reading)
-    u, pattern = u - information @ u / total, pattern - information @ pattern / total
-    rest = pattern - u * float(information @ (u * pattern)) / (float(information @ (u * u)) + 1e-300)
-    variance = float((information * residuals.weights) @ (rest * rest)) * reading.found.dispersion
-    if not variance > 1e-9 * float(information @ (pattern * pattern)):
-        return 0.0, 1.0  # such a shift can't be told from a change of slope
-    z = float((scores * residuals.errors) @ rest) / math.sqrt(variance)
-    return z, 2 * float(special.ndtr(-abs(z)))
-
-
-def _distances(trials: Trials, reading: Reading) -> Array:
-    return np.clip((trials.x - reading.root) / reading.spread, -1e9, 1e9)
-
-
-def bent(trials: Trials, reading: Reading) -> bool:
-    """Whether the residuals show another shape than the model's."""
-    u = _distances(trials, reading)
-    return min(_shift(trials, reading, pattern)[1] for pattern in (u * u, u * u * u)) < FIT_CHANCE
-
-
-def _drift(problem: Problem, trials: Trials, reading: Reading) -> str:
-    z, chance = _shift(trials, reading, np.linspace(0, 1, trials.n))
-    if chance > DRIFT_CHANCE:
-        return ""
-    moved = "fell" if z * problem.axis.sign > 0 else "rose"
-    return f"the threshold {moved} during the run, so this is an average. Look for fatigue, learning or warming."
-
-
-def _fit(problem: Problem, trials: Trials, reading: Reading) -> str:
-    residuals, target = reading.found.residuals, problem.target
-    if reading.found.left_out is not None:
-        level = level_text(problem, trials.x[reading.found.left_out])
+def misfit(problem: Problem, trials: Trials, fit: Inference, is_bent: bool) -> str:
+    likelihood, freedom = fit.likelihood, float(fit.residuals.weights.sum()) - 2
+    if likelihood.left_out is not None:
+        level = level_text(problem, trials.x[likelihood.left_out])
         return f"a response at {level} lies far from the rest and was left out. Check it."
-    freedom = float(residuals.weights.sum()) - 2
-    if reading.found.dispersion > 1.5 and special.chdtrc(freedom, freedom * reading.found.dispersion) < FIT_CHANCE:
-        usual = "Poisson counts" if target.response == "count" else "independent specimens"
-        return f"the variance is {reading.found.dispersion:.2g} times that of {usual}. The interval allows for it."
-    if target.response == "binary":
-        surprises = np.where(np.abs(residuals.errors) > 0.9, residuals.errors**2 / residuals.variances, 0.0)
-        worst = int(surprises.argmax())
-        rarer = min(target.p, 1 - target.p)
-        if surprises[worst] * rarer * SLIP > 0.75 * reading.found.dispersion and trials.n < 1000:
-            level = level_text(problem, trials.x[worst])
+    if (dispersion := likelihood.dispersion) > 1.5 and special.chdtrc(freedom, freedom * dispersion) < FIT_CHANCE:
+        return f"the variance is {dispersion:.2g} times that of {fit.response.scatter}. The interval allows for it."
+    if not fit.response.regression and trials.n < 1000:
+        chances, p = fit.mean(fit.trials.x), fit.response.p
+        least = np.minimum(np.where(trials.y > 0, chances, 1), np.where(trials.y < trials.size, 1 - chances, 1))
+        if least.min() < 4 / 3 * SLIP * min(p, 1 - p) / dispersion:  # a slip explains it far better than the curve does
+            level = level_text(problem, trials.x[least.argmin()])
             return f"a response at {level} contradicts the rest. Check it, or set target.lapse_rate or guess_rate."
-    if bent(trials, reading):
+    if is_bent:
         return "the curve has another shape than the model's. Trust the answer only if many trials lie close to it."
     return ""
 
 
-def _extrapolation(problem: Problem, trials: Trials, reading: Reading) -> str:
-    root, least, most = reading.root, float(trials.x.min()), float(trials.x.max())
-    if not least - reading.spread / 4 <= root <= most + reading.spread / 4:
+def extrapolation(fit: Inference) -> str:
+    u = fit.distances
+    if u.min() > 0.25 or u.max() < -0.25:
         return "the threshold lies beyond every level given, so it rests on the curve's shape. Give levels near it."
-    if float(np.abs(trials.x - root).min()) > max(reading.spread, problem.spread / 4):
+    if np.abs(u).min() > max(1, 0.25 / fit.spread):
         return "no level near the threshold was given, so it rests on the curve's shape. Use finer levels."
     return ""
 
 
-def _limits(problem: Problem, trials: Trials, reading: Reading) -> str:
+def past_limits(problem: Problem, trials: Trials, ends: list[float]) -> str:
+    """`ends` are those of the answer, in working coordinates."""
     margin = 1e-9 * problem.spread
     if outside := np.count_nonzero((trials.x < problem.low - margin) | (trials.x > problem.high + margin)):
         return f"{outside} of the levels really given lay outside the limits. Check the instrument."
-    for way, reached in ((1, reading.high > problem.high), (-1, reading.low < problem.low)):
+    for way, reached in ((1, max(ends) > problem.high), (-1, min(ends) < problem.low)):
         if reached:
             return f"the interval reaches past {limit_key(problem, way)}, so the threshold may lie beyond it."
     return ""

@@ -35,6 +35,10 @@ class Limit:
             self._y, self._size = self._y + float(y.sum()), self._size + float(size.sum())
             self._excess, self._squares = self._excess + float(excess.sum()), self._squares + float(excess @ excess)
 
+    @property
+    def mean(self) -> float:
+        return self._y / self._size
+
     def passed(self) -> bool:
         """Whether the mean here is shown to fall short of p. It is asked after every trial, hence the high bar."""
         target, count = self._target, self.count

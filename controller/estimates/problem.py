@@ -10,6 +10,10 @@ from limen.controller.spec import Axis, Levels, Spec, Target
 from limen.controller.spec.tables import MAX_MAGNITUDE
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+FINEST = 1e-10  # of an offset; rounding blurs anything smaller
+FARTHEST = 1e15
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -47,6 +51,14 @@ class Problem(Struct, frozen=True, kw_only=True):
             levels=levels,
         )
 
+    def offsets(self, t: Array) -> Array:
+        """Working levels as the model has them: in spreads from the guess."""
+        return ((t - self.guess) / self.spread).clip(-FARTHEST, FARTHEST)
+
+    def level(self, offset: float) -> float:
+        """An offset in the user's units."""
+        return self.axis.outward(self.guess + self.spread * offset)
+
     def nearest(self, t: float) -> float:
         """The allowed level nearest to t, both in working coordinates."""
         return self.axis.inward(self.levels.nearest(self.axis.outward(t)))
@@ -79,9 +91,12 @@ class Trials:
         """x, y and size of a trial, for 0 <= index < n."""
         return self._x.item(index), self._y.item(index), self._size.item(index)
 
+    def chosen(self, rows: Indices | slice) -> "Trials":
+        return Trials.of(self.x[rows], self.y[rows], self.size[rows])
+
     def first(self, n: int) -> "Trials":
         """A snapshot, in constant time."""
-        return Trials.of(self.x[:n], self.y[:n], self.size[:n])
+        return self.chosen(slice(n))
 
     @property
     def x(self) -> Array:

@@ -4,23 +4,16 @@ import math
 
 import numpy as np
 
+from limen.controller.estimates.inference import Inference
 from limen.controller.estimates.limits import Limit
 from limen.controller.estimates.problem import Array, Problem, Trials
-from limen.controller.estimates.reading import Reading
-from limen.controller.estimates.sides import offsets
 from limen.controller.results import Estimate
 
 FEWEST = 5  # trials, or specimens in batches
 PATIENCE = 10  # trials; with fewer, finding nothing is no news
-PROBED = 32  # trials, by which a design has had the chance to show a slope
-FLAT_UNPROBED = -3.0  # ln Bayes factors for a rising curve: under this it is always refused,
-FLAT_FORCED = -2.0  # under this once a forced choice is probed,
-FLAT = -1.25  # under this once any other response is,
-FLAT_WIDE = 0.5  # or under this if the later levels lie several spreads apart,
-SHOWN = 2.0  # and over this it may be followed beyond the levels given
-
-SETTLED, WIDE = 0.2, 2.3  # the sd of the later levels, in spreads
-FORCED = 0.2  # a higher guess rate is that of a forced choice
+FLAT, FLAT_UNTESTED = -1.0, -2.5  # log Bayes factors under which the curve is called flat
+SHOWN = math.log(3)  # and over which its rise is shown
+TESTED = 30
 
 TOO_FEW = Estimate(status="too_few_trials", message="There are too few trials for an answer. Run more.")
 
@@ -39,20 +32,28 @@ def too_few(problem: Problem, trials: Trials) -> bool:
     return trials.n < 2 or responses < FEWEST
 
 
-def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool) -> Estimate | None:
+def refusal(problem: Problem, trials: Trials, fit: Inference, *, probed: bool) -> Estimate | None:
+    """`probed` says that the rule has sought the curve's rise, so that not finding one counts against it."""
     least, most = float(trials.x.min()), float(trials.x.max())
-    way = _way_out(problem, trials, reading, least, most)
-    flat = least == most or reading.found.rise < _needed(problem, trials, at_root)
+    threshold, evidence = problem.guess + problem.spread * fit.threshold, fit.log_bayes_factor
+    needed = FLAT / fit.response.sigmoid.span if probed and trials.n >= TESTED else FLAT_UNTESTED
+    if fit.distances.min() > 0.5 or fit.distances.max() < -0.5:  # a curve is not followed far if flat fits better
+        needed = 0.0
+    flat = least == most or evidence < needed
+    way, seen = _way_out(problem, trials, fit, threshold, flat)
     if not way and not flat:
         return None
-    limited = bool(way) and (most >= problem.high if way > 0 else least <= problem.low)
+    farthest = most if way > 0 else least
+    limited = bool(way) and way * farthest >= way * (problem.high if way > 0 else problem.low)
     if trials.n < PATIENCE and not limited:
         return TOO_FEW
     span = " to ".join(level_text(problem, t) for t in sorted((least, most), reverse=problem.axis.sign < 0))
-    if least < most and _trend(trials) < -2.5:
-        return Estimate(status="no_slope", message=_reversed(problem, span))
-    if limited or (way and not (flat and min(reading.hits, reading.misses) > 0.15 * trials.n)):
-        return Estimate(status="out_of_range", message=_beyond(problem, reading, way, most if way > 0 else least))
+    if least < most and _rank_correlation(trials) < -2.5:
+        moves, other = ("falls", "falling") if problem.axis.sign > 0 else ("rises", "rising")
+        advice = f'Set target.direction = "{other}", or check how the response is coded.'
+        return Estimate(status="no_slope", message=f"From {span} the response {moves} as the level grows. {advice}")
+    if way:
+        return Estimate(status="out_of_range", message=_beyond(problem, way, seen, farthest, limited))
     if least == most:
         message = f"Every trial was at {level_text(problem, least)}, so no slope can show. Give other levels too."
     else:
@@ -63,33 +64,35 @@ def refusal(problem: Problem, trials: Trials, reading: Reading, *, at_root: bool
     return Estimate(status="no_slope", message=message)
 
 
-def _needed(problem: Problem, trials: Trials, at_root: bool) -> float:
-    """The least evidence of a rise. A rule that keeps to its root gathers next to none, and forced choice little."""
-    scatter = float(offsets(problem, trials.x[trials.n // 2 :]).std())
-    if at_root or scatter < SETTLED or trials.n < PROBED:
-        return FLAT_UNPROBED
-    if problem.target.guess_rate > FORCED:
-        return FLAT_FORCED
-    return FLAT_WIDE if scatter > WIDE else FLAT
-
-
-def _way_out(problem: Problem, trials: Trials, reading: Reading, least: float, most: float) -> int:
-    """1 if the root lies above what is allowed or known, −1 if below, else 0."""
-    for way in (1, -1):
-        limit = Limit(problem, way)
+def _way_out(problem: Problem, trials: Trials, fit: Inference, threshold: float, flat: bool) -> tuple[int, str]:
+    """1 if the threshold lies above what is allowed or known, −1 if below, else 0; and what shows it."""
+    targeted = fit.response.p == problem.target.p  # another point of a clear curve may lie anywhere
+    if not (fit.sides.hits and fit.sides.misses) and (targeted or fit.log_bayes_factor < SHOWN):
+        return (-1, "Every response was over the target") if fit.sides.hits else (1, "No response was over the target")
+    for way, limit in ((way, Limit(problem, way)) for way in (1, -1) if targeted):
         limit.catch_up(trials)
         if limit.passed():
-            return way
-    if not reading.hits or not reading.misses:
-        return -1 if reading.hits else 1
-    low, high = problem.low, problem.high
-    if reading.found.rise < SHOWN and least < most:
-        low, high = max(low, least - reading.spread / 2), min(high, most + reading.spread / 2)
-    return (reading.root >= high) - (reading.root <= low)
+            return way, f"The mean response of the {limit.count} trials at the limit was {limit.mean:.3g}"
+        if way * threshold >= way * limit.level and not flat:
+            return way, f"The fitted curve does not reach {problem.target.p:g} within the limits"
+    return 0, ""
 
 
-def _trend(trials: Trials) -> float:
-    """The rank correlation of level and response, in standard errors."""
+def _beyond(problem: Problem, way: int, seen: str, farthest: float, limited: bool) -> str:
+    side, move = ("above", "raise") if way * problem.axis.sign > 0 else ("below", "lower")
+    if limited:
+        limit = level_text(problem, problem.high if way > 0 else problem.low)
+        where, step = f"the limit, {limit}", f"{move} {limit_key(problem, way)} if that is safe"
+    else:
+        where, step = f"the levels given, which reach {level_text(problem, farthest)}", f"{move} stimulus.guess"
+    return (
+        f"{seen}, so any threshold lies {side} {where}. "
+        f"Check that the instrument works and that target.direction is right. If so, {step}."
+    )
+
+
+def _rank_correlation(trials: Trials) -> float:
+    """Of level and response, in standard errors."""
     x, y = _centred_ranks(trials.x), _centred_ranks(trials.y / trials.size)
     return float(x @ y) * math.sqrt(trials.n / (float(x @ x) * float(y @ y) + 1e-300))
 
@@ -97,25 +100,3 @@ def _trend(trials: Trials) -> float:
 def _centred_ranks(values: Array) -> Array:
     _, index, ties = np.unique(values, return_inverse=True, return_counts=True)
     return np.take(ties.cumsum() - (ties + len(values)) / 2, index).astype(float)
-
-
-def _reversed(problem: Problem, span: str) -> str:
-    moves, other = ("falls", "falling") if problem.axis.sign > 0 else ("rises", "rising")
-    return (
-        f"From {span} the response {moves} as the level grows. "
-        f'Set target.direction = "{other}", or check how the response is coded.'
-    )
-
-
-def _beyond(problem: Problem, reading: Reading, way: int, farthest: float) -> str:
-    side, move = ("above", "raise") if way * problem.axis.sign > 0 else ("below", "lower")
-    limit = problem.high if way > 0 else problem.low
-    if way * farthest >= way * limit:
-        where, step = f"the limit, {level_text(problem, limit)}", f"{move} {limit_key(problem, way)} if that is safe"
-    else:
-        where, step = f"the levels given, which reach {level_text(problem, farthest)}", f"{move} stimulus.guess"
-    seen = "The responses stay" if reading.hits and reading.misses else "Every response was"
-    return (
-        f"{seen} {'under' if way > 0 else 'over'} the target, so any threshold lies {side} {where}. "
-        f"Check that the instrument works and that target.direction is right. If so, {step}."
-    )

@@ -1,4 +1,4 @@
-"""One curve through one group's trials: its thresholds with their limits, or why it has none."""
+"""The textbook fit of one group's trials: maximum likelihood thresholds with profile limits, or why there are none."""
 
 import math
 from typing import Any
@@ -12,10 +12,10 @@ from limen.controller.estimates.models import LINKS, Binomial, Model, Normal, Po
 from limen.controller.estimates.problem import Trials
 from limen.controller.estimates.profile import Profile, pooled
 from limen.controller.reanalysis.maximum import best_line, best_step, flat_log_likelihood, free_log_likelihoods
-from limen.controller.reanalysis.options import Question
-from limen.controller.reanalysis.results import CurveFit, Threshold
+from limen.controller.reanalysis.options import Options
+from limen.controller.reanalysis.results import CurveFit
 from limen.controller.reanalysis.table import Row
-from limen.controller.results import EstimateStatus
+from limen.controller.results import Estimate, EstimateStatus
 from limen.controller.spec import Axis
 
 FLAT_LEVEL = 0.05  # a slope must be significant at this level
@@ -25,46 +25,50 @@ NEGLIGIBLE = 1e-7  # in a log-likelihood
 
 
 @np.errstate(over="ignore")  # a fit that tends to a step may be steep enough for that
-def fit_curve(rows: list[Row], question: Question) -> CurveFit:
+def fit_curve(rows: list[Row], options: Options) -> CurveFit:
     x, y, size = np.array(rows, dtype=float).reshape(-1, 3).T
-    if question.scale == "log" and (x <= 0).any():
+    if options.scale == "log" and (x <= 0).any():
         raise InputError(f"A log scale has no level {x.min():g}. Use a linear scale.")
-    trials = Trials.of(np.log10(x) if question.scale == "log" else x, y, size)
-    if trials.n < 2 or not np.ptp(trials.x) or (question.response == "continuous" and trials.n < 3):
-        return _refusal(trials, question, "too_few_trials", "A curve needs more trials, at two levels or more.")
-    if question.response != "continuous" and not y.any():
-        return _refusal(trials, question, "out_of_range", f"No trial from {x.min():g} to {x.max():g} had a response.")
-    if question.response == "binary" and (y == size).all():
-        return _refusal(trials, question, "out_of_range", f"Every trial from {x.min():g} to {x.max():g} responded.")
-    directions = [question.direction] if question.direction else ["rising", "falling"]
-    curves = [_Curve(trials, question, 1.0 if direction == "rising" else -1.0) for direction in directions]
+    trials = Trials.of(np.log10(x) if options.scale == "log" else x, y, size)
+    if trials.n < 2 or not np.ptp(trials.x) or (options.response == "continuous" and trials.n < 3):
+        return _refusal(trials, options, "too_few_trials", "A curve needs more trials, at two levels or more.")
+    if options.response != "continuous" and not y.any():
+        return _refusal(trials, options, "out_of_range", f"No trial from {x.min():g} to {x.max():g} had a response.")
+    if options.response == "binary" and (y == size).all():
+        return _refusal(trials, options, "out_of_range", f"Every trial from {x.min():g} to {x.max():g} responded.")
+    directions = [options.direction] if options.direction else ["rising", "falling"]
+    curves = [_Curve(trials, options, 1.0 if direction == "rising" else -1.0) for direction in directions]
     return max(curves, key=lambda curve: curve.gain).result()
 
 
-def _refusal(trials: Trials, question: Question, status: EstimateStatus, message: str, **known: Any) -> CurveFit:
-    estimates = [Threshold(p=p, status=status, message=message) for p in question.targets]
-    return CurveFit(options=question, trials=_count(trials, question), estimates=estimates, **known)
+def _refusal(trials: Trials, options: Options, status: EstimateStatus, message: str, **known: Any) -> CurveFit:
+    estimates = [_estimate(options, p, status=status, message=message) for p in options.targets]
+    return CurveFit(options=options, trials=_count(trials, options), estimates=estimates, **known)
 
 
-def _count(trials: Trials, question: Question) -> int:
-    return round(trials.size.sum()) if question.response == "binary" else trials.n
+def _estimate(options: Options, p: float, **fields: Any) -> Estimate:
+    return Estimate(p=p, bound=options.bound, confidence=options.confidence, **fields)
 
 
-def _model(question: Question) -> Model:
-    if question.response == "binary":
-        return Binomial(LINKS[question.model], question.guess_rate, question.lapse_rate)
-    return Poisson() if question.response == "count" else Normal()
+def _count(trials: Trials, options: Options) -> int:
+    return round(trials.size.sum()) if options.response == "binary" else trials.n
+
+
+def _model(options: Options) -> Model:
+    if options.response == "binary":
+        return Binomial(LINKS[options.model], options.guess_rate, options.lapse_rate)
+    return Poisson() if options.response == "count" else Normal()
 
 
 class _Curve:
     """The fit in one direction, in coordinates in which it rises."""
 
-    def __init__(self, trials: Trials, question: Question, sign: float) -> None:
-        self._question, self._model = question, _model(question)
-        self._axis = Axis(question.scale == "log", sign)
+    def __init__(self, trials: Trials, options: Options, sign: float) -> None:
+        self._options, self._model = options, _model(options)
+        self._axis = Axis(options.scale == "log", sign)
         self._rows = Trials.of(sign * trials.x, trials.y, trials.size)
         self._levels = pooled(self._rows)
-        self._data = self._rows if question.response == "continuous" else self._levels
+        self._data = self._rows if options.response == "continuous" else self._levels
         self._fit, self._step = best_line(self._model, self._data), best_step(self._model, self._levels)
         flat = flat_log_likelihood(self._model, self._data)
         smooth = self._fit.log_likelihood if self._fit.line.slope > 0 else flat
@@ -74,7 +78,7 @@ class _Curve:
     def result(self) -> CurveFit:
         dispersion, freedom = self._dispersion()
         p_flat = float(2 * special.stdtr(freedom, -math.sqrt(2 * self.gain / dispersion)))
-        noisy = self._question.guess_rate or self._question.lapse_rate
+        noisy = self._options.guess_rate or self._options.lapse_rate
         if self._stepped and not (noisy and p_flat > FLAT_LEVEL):
             return self._no_overlap()
         line = self._fit.line
@@ -85,24 +89,19 @@ class _Curve:
         warnings = self._warnings(dispersion, freedom)
         if p_flat > FLAT_LEVEL or "slope" not in known:
             return self._no_slope(known, [warning for warning in warnings if warning.startswith("poor_fit")])
-        tail = (1 - self._question.confidence) / (2 if self._question.bound == "both" else 1)
+        tail = (1 - self._options.confidence) / (2 if self._options.bound == "both" else 1)
         z = -float(special.stdtrit(freedom, tail)) * math.sqrt(dispersion)
-        estimates = [self._threshold(p, z, warnings) for p in self._question.targets]
-        count = _count(self._rows, self._question)
-        return CurveFit(options=self._question, trials=count, estimates=estimates, **known)
+        estimates = [self._threshold(p, z, warnings) for p in self._options.targets]
+        count = _count(self._rows, self._options)
+        return CurveFit(options=self._options, trials=count, estimates=estimates, **known)
 
     def _no_slope(self, known: dict[str, Any], warnings: list[str]) -> CurveFit:
         message = (
             f"A flat curve fits these data about as well (p = {known['p_flat']:.2g}), so they can't place a threshold. "
             "Add trials at levels farther apart."
         )
-        found = _refusal(self._rows, self._question, "no_slope", message, **known)
-        estimates = []
-        for estimate in found.estimates:
-            best = self._fit.line.crossing(self._model.eta_at(estimate.p)) if "slope" in known else None
-            customary = {} if best is None else {"mle_threshold": self._axis.outward(best)}
-            estimates.append(replace(estimate, warnings=warnings, customary=customary))
-        return replace(found, estimates=estimates)
+        found = _refusal(self._rows, self._options, "no_slope", message, **known)
+        return replace(found, estimates=[replace(estimate, warnings=warnings) for estimate in found.estimates])
 
     def _no_overlap(self) -> CurveFit:
         low, high = sorted(map(self._axis.outward, (self._step.low, self._step.high)))
@@ -112,7 +111,7 @@ class _Curve:
             f"No overlap: a sheer step {place} fits best, so the slope is unknown. "
             "That brackets the change, but is no confidence interval. Add trials around it."
         )
-        return _refusal(self._rows, self._question, "no_overlap", message, bracket=(low, high))
+        return _refusal(self._rows, self._options, "no_overlap", message, bracket=(low, high))
 
     def _dispersion(self) -> tuple[float, float]:
         """The scatter about the curve, in units of the model's own, and its degrees of freedom."""
@@ -121,45 +120,34 @@ class _Curve:
             fitted = self._model.log_likelihood(self._fit.line.eta(rows.x), rows.y, rows.size)
             deviance = 2 * float((free_log_likelihoods(self._model, rows.y, rows.size) - fitted).sum())
             freedom = rows.n - 2
-            if self._question.response == "continuous":
+            if self._options.response == "continuous":
                 found = [(max(deviance / max(freedom, 1), 1e-300), freedom)]
                 continue
-            amounts = rows.size if self._question.response == "binary" else rows.y
+            amounts = rows.size if self._options.response == "binary" else rows.y
             if freedom and np.median(amounts) >= TESTABLE_SIZE and special.chdtrc(freedom, deviance) < MISFIT_LEVEL:
                 found.append((deviance / freedom, freedom))
         return max(found)
 
     def _warnings(self, dispersion: float, freedom: float) -> list[str]:
         warnings = []
-        if freedom < math.inf and self._question.response != "continuous":
+        if freedom < math.inf and self._options.response != "continuous":
             warnings.append(
                 f"poor_fit: The data scatter about the curve {dispersion:.1f} times as much as the model allows, "
                 "and the limits allow for that. Try another model or scale."
             )
-        if self._axis.sign < 0 and self._question.direction is None:
+        if self._axis.sign < 0 and self._options.direction is None:
             warnings.append("falling: The response falls as x grows. If it should rise, check how it is coded.")
         return warnings
 
-    def _threshold(self, p: float, z: float, warnings: list[str]) -> Threshold:
-        question, axis = self._question, self._axis
+    def _threshold(self, p: float, z: float, warnings: list[str]) -> Estimate:
+        options, axis = self._options, self._axis
         profile = Profile(self._model, self._data, p, self._fit)
         warnings = list(warnings)
         if not self._levels.x[0] <= profile.value <= self._levels.x[-1]:
             warnings.append("extrapolated: It lies beyond the levels tested, so it rests on the model's tail.")
-        limits: dict[str, float | None] = {"lower": None, "upper": None}
-        for side, way in (("lower", -1), ("upper", 1)):
-            if question.bound not in ("both", side):
-                continue
-            if math.isfinite(limit := profile.limit(way * axis.sign * z)):
-                limits[side] = axis.outward(limit)
-            else:
-                warnings.append(f"unbounded: The data set no {side} limit at this confidence.")
-        return Threshold(
-            p=p,
-            status="ok",
-            value=axis.outward(profile.value),
-            low=limits["lower"],
-            high=limits["upper"],
-            method=f"{question.model} maximum likelihood, with profile-likelihood limits",
-            warnings=warnings,
-        )
+        sides = {"profile_low": ("lower", -1), "profile_high": ("upper", 1)}
+        asked = {name: way for name, (side, way) in sides.items() if options.bound in ("both", side)}
+        limits = {name: profile.limit(way * axis.sign * z) for name, way in asked.items()}
+        customary = {name: axis.outward(limit) for name, limit in limits.items() if math.isfinite(limit)}
+        value = axis.outward(profile.value)
+        return _estimate(options, p, status="ok", value=value, warnings=warnings, customary=customary)

@@ -3,9 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from limen.controller.errors import InputError
 from limen.controller.history import History
-from limen.controller.reanalysis.table import Observations
+from limen.controller.reanalysis.options import SHAPES
+from limen.controller.reanalysis.results import CurveFit
+from limen.controller.reanalysis.table import Observations, Row
+from limen.controller.search import Track
 from limen.controller.spec import Spec, track_specs
 
 MODELS = {"binary": ("logit", "probit", "cloglog"), "count": ("poisson",), "continuous": ("linear",)}
@@ -32,4 +37,17 @@ def defaults(spec: Spec, options: dict[str, Any]) -> dict[str, Any]:
     if options.get("model", models[0]) not in models:
         raise InputError(f"The run's responses are {target.response}, so --model is {' or '.join(models)}.")
     stated = {key: getattr(target, key) for key in ("p", "direction", "guess_rate", "lapse_rate")}
-    return stated | {"model": models[0], "scale": spec.stimulus.scale} | options
+    model = next((link for link, shape in SHAPES.items() if shape == target.shape), models[0])
+    return stated | {"model": model, "scale": spec.stimulus.scale} | options
+
+
+def own_answers(spec: Spec, rows: list[Row], textbook: CurveFit, shape: str | None) -> CurveFit:
+    """The answers that the run itself gives, with the textbook's limits beside them."""
+    track = Track(replace(spec, target=replace(spec.target, shape=shape or spec.target.shape), initial=[]))
+    for row in rows:
+        track.record(*row)
+    estimates = []
+    for customary in textbook.estimates:
+        own = track.estimate(textbook.options.question(customary.p))
+        estimates.append(own if own.value is None else replace(own, customary=own.customary | customary.customary))
+    return replace(textbook, estimates=estimates)

@@ -4,14 +4,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from limen.controller.spec import Table
-from limen.controller.spec.sections import Rate
+from limen.controller.spec import Question, Table
+from limen.controller.spec.sections import Bound, Rate
 
 MAX_TARGETS = 100
 
 Column = str | int  # a name, or a position from 1
 ModelName = Literal["logit", "probit", "cloglog", "poisson", "linear"]
 Response = Literal["binary", "count", "continuous"]
+
+SHAPES = {"logit": "logistic", "probit": "normal", "cloglog": "gumbel-min"}  # each link's name as a target.shape
 
 
 class Layout(Table, frozen=True, kw_only=True):
@@ -33,7 +35,7 @@ class Layout(Table, frozen=True, kw_only=True):
             raise ValueError("Give --yes and --no together, and only for a table with one trial a row.")
 
 
-class Question(Table, frozen=True, kw_only=True):
+class Options(Table, frozen=True, kw_only=True):
     """The curve to fit, and the limits to put on its thresholds."""
 
     p: float | Annotated[list[float], Meta(min_length=1, max_length=MAX_TARGETS)] | None = None
@@ -43,13 +45,15 @@ class Question(Table, frozen=True, kw_only=True):
     guess_rate: Rate = 0.0
     lapse_rate: Rate = 0.0
     confidence: float = 0.95
-    bound: Literal["both", "lower", "upper"] = "both"
+    bound: Bound = "both"
 
     def __post_init__(self) -> None:
-        if not 0.5 < self.confidence < 1:
-            raise ValueError(f"confidence is a share between 0.5 and 1, such as 0.95, not {self.confidence:g}.")
+        self.question(None)
         if self.p is None and self.response != "binary":
             raise ValueError(f"The {self.model} model needs --p, the mean response wanted.")
+
+    def question(self, p: float | None) -> Question:
+        return Question(p=p, bound=self.bound, confidence=self.confidence)
 
     @property
     def response(self) -> Response:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from limen.controller.errors import InputError, TableError
 from limen.controller.reanalysis.curve import fit_curve
-from limen.controller.reanalysis.journals import defaults, read_journal
-from limen.controller.reanalysis.options import Layout, Question
+from limen.controller.reanalysis.journals import defaults, own_answers, read_journal
+from limen.controller.reanalysis.limits import fit_rows
+from limen.controller.reanalysis.options import SHAPES, Layout, Options
 from limen.controller.reanalysis.results import Analysis, CurveFit
 from limen.controller.reanalysis.table import TableSource, read_table
 from limen.controller.spec import Spec, Target, convert, suggest
@@ -22,33 +23,38 @@ def fit(source: TableSource, **options: Any) -> Analysis:
     >>> round(found.estimate.value, 2)
     2.0
     """
-    known = {*Layout.__struct_fields__, *Question.__struct_fields__}
+    known = {*Layout.__struct_fields__, *Options.__struct_fields__}
     if unknown := options.keys() - known:
         raise InputError(f"Unknown option '{min(unknown)}'. {suggest(min(unknown), known)}")
     given = {key: value for key, value in options.items() if value is not None}
     layout = {key: given.pop(key) for key in Layout.__struct_fields__ if key in given}
     if journal := _journal(source, layout):
         return _fit_journal(journal, given)
-    return _fit_table(source, convert(layout, Layout, "", TableError), _question(given))
+    return _fit_table(source, convert(layout, Layout, "", TableError), _options(given), _shape(given))
 
 
-def _fit_journal(path: Path, options: dict[str, Any]) -> Analysis:
+def _fit_journal(path: Path, given: dict[str, Any]) -> Analysis:
+    """A track is fitted as a table only if the options describe another curve than its spec does."""
     specs, found = read_journal(path)
-    fits = [
-        replace(fit_curve(found.groups[name], _question(defaults(spec, options))), group=name or None)
-        for name, spec in specs.items()
-    ]
+    fits = []
+    for name, spec in specs.items():
+        rows, options, shape = found.groups[name], _options(defaults(spec, given)), _shape(given)
+        if all(defaults(spec, {})[key] == given[key] for key in given.keys() - {"p", "bound", "confidence", "model"}):
+            curve = own_answers(spec, rows, fit_curve(rows, options), shape)
+        else:
+            curve = fit_rows(rows, options, shape)
+        fits.append(replace(curve, group=name or None))
     return Analysis(estimate=fits[0].estimates[0], fits=fits, left_out=found.left_out)
 
 
-def _fit_table(source: TableSource, layout: Layout, question: Question) -> Analysis:
-    found = read_table(source, layout, question.response, log=question.scale == "log")
-    whole = fit_curve(found.rows, question)
+def _fit_table(source: TableSource, layout: Layout, options: Options, shape: str | None) -> Analysis:
+    found = read_table(source, layout, options.response, log=options.scale == "log")
+    whole = fit_rows(found.rows, options, shape)
     if len(found.groups) > 1:
         whole = _warned(whole, "pooled: This fit takes all the groups as one curve.")
     if found.left_out:
         whole = _warned(whole, f"left_out: The fit lacks {len(found.left_out)} of the table's rows.")
-    groups = [replace(fit_curve(rows, question), group=name) for name, rows in found.groups.items()]
+    groups = [replace(fit_rows(rows, options, shape), group=name) for name, rows in found.groups.items()]
     return Analysis(estimate=whole.estimates[0], fits=[whole, *groups], left_out=found.left_out)
 
 
@@ -74,12 +80,17 @@ def _journal(source: TableSource, layout: dict[str, Any]) -> Path | None:
     return Path(source)
 
 
-def _question(options: dict[str, Any]) -> Question:
-    question = convert(options, Question, "", InputError)
-    rates = {"guess_rate": question.guess_rate, "lapse_rate": question.lapse_rate}
-    for p in question.targets:
-        convert({"p": p, "response": question.response, **rates}, Target, "", InputError)
-    return question
+def _options(given: dict[str, Any]) -> Options:
+    options = convert(given, Options, "", InputError)
+    rates = {"guess_rate": options.guess_rate, "lapse_rate": options.lapse_rate}
+    for p in options.targets:
+        convert({"p": p, "response": options.response, **rates}, Target, "", InputError)
+    return options
+
+
+def _shape(given: dict[str, Any]) -> str | None:
+    """Naming a model vouches for the curve's shape."""
+    return SHAPES.get(given.get("model", ""))
 
 
 def _warned(found: CurveFit, warning: str) -> CurveFit:

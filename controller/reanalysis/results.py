@@ -2,30 +2,26 @@
 
 from msgspec import Struct
 
-from limen.controller.reanalysis.options import Question
+from limen.controller.reanalysis.options import Options
 from limen.controller.results import Estimate
 
 
-class Threshold(Estimate, frozen=True, kw_only=True):
-    p: float
-
-
 class CurveFit(Struct, frozen=True, kw_only=True):
-    """One curve: the link of the mean response is intercept + slope·x, with log10 x on a log scale."""
+    """A maximum likelihood curve: the link of the mean is intercept + slope·x, with log10 x on a log scale."""
 
     group: str | None = None
-    options: Question
+    options: Options
     trials: int
-    estimates: list[Threshold]
+    estimates: list[Estimate]
     intercept: float | None = None
     slope: float | None = None
     log_likelihood: float | None = None
     p_flat: float | None = None  # of the likelihood ratio test against a flat curve
-    dispersion: float = 1.0  # the factor by which the limits' deviance was raised
+    dispersion: float = 1.0  # the factor by which the profile limits' deviance was raised
     bracket: tuple[float, float] | None = None  # with no overlap, the levels between which the response changes
 
 
 class Analysis(Struct, frozen=True, kw_only=True):
-    estimate: Threshold  # the first of the first fit
+    estimate: Estimate  # the first of the first fit
     fits: list[CurveFit]
     left_out: list[str]  # each row or step that is not in the fits, and why

@@ -8,12 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from limen.controller.estimates.estimate import estimate
 from limen.controller.estimates.problem import Array
-from limen.controller.estimates.verdict import estimate
 from limen.controller.report.canvas import WIDE, Plot, Scale
 from limen.controller.report.subject import Subject
 from limen.controller.results import Estimate
 from limen.controller.search import Track
+from limen.controller.spec import Question
 
 LINEAR_TRIALS = 1_000  # a longer track gets a log axis, on which the narrowing still shows
 GROWTH = 1.2  # the prefixes that get an interval thin out geometrically, so that their total cost is linear
@@ -87,10 +88,11 @@ def _thinned(levels: Array, most: int, log: bool) -> NDArray[np.intp]:
 def _narrowing(subject: Subject) -> Iterator[tuple[int, Array]]:
     track = subject.track
     earlier, first, trials = _EARLIER.setdefault(track, {}), track.trials.n - track.observed, 1
-    sequential = track.spec.stop.width is not None
     while trials < track.observed:
         if trials not in earlier:
-            earlier[trials] = estimate(track.problem, track.trials.first(first + trials), sequential=sequential)
+            earlier[trials] = estimate(
+                track.problem, track.sound_trials().first(first + trials), Question(), probed=track.rule.probes
+            )
         yield trials, subject.bounds(earlier[trials])
         trials = max(trials + 1, math.floor(trials * GROWTH))
     yield track.observed, subject.bounds(subject.estimate)

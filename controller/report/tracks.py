@@ -52,7 +52,7 @@ def _view(status: TrackStatus, lane: Lane, subject: Subject) -> TrackView:
         curve = Curve(subject)
         plots += filter(None, (curve.responses(), curve.score()))
         if (dispersion := curve.dispersion()) is not None:
-            facts.append(("Dispersion", f"{dispersion:.3g} about the drawn curve; Poisson counts give about 1"))
+            facts.append(("Dispersion", f"{dispersion:.3g} times the variance of Poisson counts is allowed for"))
     return TrackView(status, lane, facts, plots)
 
 

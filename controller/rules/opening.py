@@ -1,140 +1,136 @@
-"""The opening of `auto`: each level is the one expected to teach most about the root."""
+"""The opening of `auto`: each level is the one expected to remove most of the model's loss, among the gentle ones."""
 
 import math
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
-from limen.controller.estimates.grid import FINEST, Posterior, Prior, Window, settled
-from limen.controller.estimates.problem import Array, Problem, Trials
-from limen.controller.estimates.sides import Curves, Sides, offsets
-from limen.controller.spec.tables import Count
+from limen.controller.estimates.binary import Binary
+from limen.controller.estimates.posterior import Loss, Posterior, Window, quantiles, settled
+from limen.controller.estimates.problem import FINEST, Array, Problem, Trials
+from limen.controller.estimates.responses import response_of
 
+NODES = 512
 HORIZON = 1e6  # spreads from the guess; with no limit, the opening looks no farther
 MAX_BATCH = 16  # a larger batch steers as one of this size
 TIE = 1e-5  # gains this close are equal, whichever NumPy summed them
 
-# Candidate levels, in spreads from the root. The long side is that of weaker stimuli.
-_STEPS = np.array([-3.8, -2.75, -1.9, -1.4, -1.05, -0.75, -0.5, -0.3, -0.15, 0.0, 0.15, 0.3, 0.5, 0.8, 1.3, 2.0])
-_ASTRIDE = _STEPS[np.abs(_STEPS) >= 0.5]
-_SKEW = 0.003  # so that symmetric data put no candidate on a tie between two levels of a grid
+SLOPE_WEIGHT = 0.3  # of learning ln(spread), which narrows the interval, against learning the threshold
+PROBE_FROM, PROBE_UNTIL, PROBE_WEIGHT = 24, 1.8, 6.0  # a trial, a log Bayes factor, and a weight like that one
+ASTRIDE_UNTIL = 60  # counts and measurements keep off the threshold for so many trials, which costs a line nothing
 
-Weight = Annotated[float, Meta(ge=0, le=100)]
+FIRST_RISE, FIRST_FALL = 0.5, 1.5  # the first strides beyond the levels given, in the spec's spreads
+OVERDOSE, OVERDOSE_RISK = (
+    2.0,
+    0.2,
+)  # spreads above the threshold, and the chance that a new highest level lies past that
 
-
-class Design(Prior, frozen=True, kw_only=True):
-    loss_power: Weight = 2.5  # an error counts as error² / spread^power
-    slope_weight: Weight = 0.3  # of learning ln(spread), against the root
-    astride_until: Count = 60  # counts and measurements keep off the root so long, which costs a line nothing
-    probe_from: Count = 24  # from this trial on, a curve not yet shown to rise is probed
-    probe_until: Weight = 1.8  # the ln Bayes factor that shows it
-    probe_extra: Weight = 1.2  # more for counts and measurements, as a probe costs a line next to nothing
-    probe_growth: Weight = 0.06  # and more by this with each trial after twice `probe_from`
-    probe_weight: Weight = 6.0
+# Candidate levels, in spreads from the threshold. None is on it, where symmetric data could tie two levels of a grid.
+_STEPS = np.array([-3.8, -2.75, -1.9, -1.35, -0.9, -0.55, -0.25, -0.003, 0.25, 0.55, 0.9, 1.35, 2.0])
 
 
 class Opening:
-    """Follows the trials one at a time, so its grid is the same however many arrive at once."""
+    """Follows the trials one at a time, so its lattice is the same however many arrive at once.
 
-    def __init__(self, problem: Problem, design: Design) -> None:
-        self._problem, self._design = problem, design
-        self._curves = Curves(problem)
-        self._rows: list[tuple[float, float, float]] = []  # offset, hits, size
-        self._hits = self._size = 0.0
-        self._least, self._most = 0.0, 0.0
-        self._posterior: Posterior | None = None
+    "Up" is toward stronger stimuli, which on a falling curve is down in working coordinates.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._response, self._up = problem, response_of(problem.target), problem.axis.sign
+        self._sigmoid = self._response.sigmoid
+        self._sides = Trials()
+        self._hits = self._misses = 0.0
+        self._bottom = self._top = 0.0  # the least and the greatest of up·offset
+        self._stride: float | None = None  # up from the top, once a response has shown that the stimulus works
+        self._fit: tuple[Posterior, Loss] | None = None
+        self._stale = 0.0  # the effective number of nodes at which the lattice is laid again
 
     def best_levels(self, trials: Trials) -> list[float]:
         """The best next level, then any that tie with it."""
-        posterior = self._caught_up(trials)
-        if posterior is None:
+        for index in range(self._sides.n, trials.n):
+            self._observe(trials.chosen(slice(index, index + 1)))
+        if self._fit is None:
             return [self._problem.guess]
-        weighted = posterior.weighted(self._design.loss_power)
-        errors = posterior.errors()
-        shift = float(weighted.sum(axis=0) @ errors)
-        errors -= shift
-        log_spread = float(weighted.sum(axis=1) @ posterior.log_spreads)
-        variance = float(weighted.sum(axis=0) @ (errors * errors)) + 1e-300
-        levels = self._candidates(posterior.found.root + shift, math.exp(log_spread), variance)
+        levels = self._candidates(*self._fit)
         if len(levels) == 1:
             return levels
-        gains = self._gains(posterior, weighted, errors / math.sqrt(variance), log_spread, levels)
-        ranked = sorted(zip((-gains).tolist(), levels, strict=True))
+        ranked = sorted(zip((-self._gains(*self._fit, levels)).tolist(), levels, strict=True))
         return [level for loss, level in ranked if loss <= ranked[0][0] + TIE * abs(ranked[0][0])]
 
-    def _gains(
-        self, posterior: Posterior, weighted: Array, errors: Array, log_spread: float, levels: list[float]
-    ) -> Array:
-        """The share of the expected loss that a trial at each level would remove: covariance² / variance."""
-        problem, curves = self._problem, self._curves
-        t = (np.array(levels) - problem.guess) / problem.spread
-        swings = curves.swings(t, posterior.roots, posterior.spreads)
+    def _observe(self, trial: Trials) -> None:
+        t = self._problem.offsets(trial.x)
+        hits, whole = (each.item() for each in self._response.hits(trial.y, trial.size))
+        size = min(whole, MAX_BATCH)
+        hits *= size / whole
+        self._sides.append(t.item(), hits, size)
+        self._hits, self._misses = self._hits + hits, self._misses + size - hits
+        self._bottom, self._top = min(self._bottom, self._up * t.item()), max(self._top, self._up * t.item())
+        if posterior := self._fit[0] if self._fit else None:
+            chances = self._sigmoid.chances(t, posterior.thresholds, posterior.spreads)[:, 0]
+            posterior.update(hits * np.log(chances) + (size - hits) * np.log(1 - chances))
+        if posterior is None or posterior.effective_nodes < self._stale:
+            window = posterior.next_window() if posterior else Window(0.0, 2.0, 0.0, 1.2)
+            posterior = settled(Binary(self._sigmoid, self._sides), window, NODES)
+            self._stale = posterior.effective_nodes / 2
+        self._fit = posterior, (loss := posterior.loss())
+        if hits if self._up > 0 else hits < size:
+            self._stride = loss.spread * self._sigmoid.scale
 
-        by_row = swings @ np.array([weighted, weighted * errors, posterior.mass]).transpose(1, 2, 0)
-        mean, with_root, predicted = by_row.sum(axis=0).T
-        with_spread = (posterior.log_spreads - log_spread) @ by_row[:, :, 0]
-        chance = curves.middle + curves.half_span * mean
-        noise = chance * (1 - chance) / curves.half_span**2
-        if (batch := min(problem.target.batch, MAX_BATCH)) > 1:
-            doubt = ((swings * swings) @ weighted[:, :, None]).sum(axis=(0, 2)) - mean * mean
-            noise = doubt + (noise - doubt) / batch
-        gains = (with_root**2 + self._design.slope_weight * with_spread**2) / noise
-        return np.asarray(gains + self._probing(posterior, curves.middle + curves.half_span * predicted))
+    def _gains(self, posterior: Posterior, loss: Loss, levels: list[float]) -> Array:
+        """A trial takes covariance² / its own variance off the variance of the threshold, and of ln(spread)."""
+        t, mass, logs = self._problem.offsets(np.array(levels)), posterior.mass, posterior.log_spreads
+        chances = self._sigmoid.chances(t, posterior.thresholds, posterior.spreads)
+        columns = np.array([loss.weights, loss.weights * loss.errors, mass, mass * (logs - np.vdot(mass, logs))])
+        mean, with_threshold, predicted, with_spread = (chances @ columns.transpose(1, 2, 0)).sum(axis=0).T
+        variances = np.array([mean * (1 - mean), predicted * (1 - predicted)])
+        if (batch := min(self._problem.target.batch, MAX_BATCH)) > 1:
+            squares = (chances * chances @ columns[::2].transpose(1, 2, 0)).sum(axis=0).T
+            between = squares - np.array([mean, predicted]) ** 2
+            variances = between + (variances - between) / batch
+        gains = with_threshold**2 / (loss.variance * variances[0]) + SLOPE_WEIGHT * with_spread**2 / variances[1]
+        return np.asarray(gains + self._probing(posterior, predicted))
 
-    def _caught_up(self, trials: Trials) -> Posterior | None:
-        curves, posterior = self._curves, self._posterior
-        for index in range(len(self._rows), trials.n):
-            t = offsets(self._problem, trials.x[index : index + 1])
-            hit, whole = (v.item() for v in curves.hits(trials.y[index : index + 1], trials.size[index : index + 1]))
-            size = min(whole, MAX_BATCH)
-            hit *= size / whole
-            self._rows.append((t.item(), hit, size))
-            self._hits, self._size = self._hits + hit, self._size + size
-            self._least, self._most = min(self._least, t.item()), max(self._most, t.item())
-            if posterior is not None:
-                chance = curves.middle + curves.half_span * curves.swings(t, posterior.roots, posterior.spreads)[:, 0]
-                posterior.update(hit * np.log(chance) + (size - hit) * np.log(1 - chance))
-                if posterior.window.serves(posterior.found):
-                    continue
-            window = posterior.found if posterior else Window(0.0, self._design.guess_doubt, curves.usual, 1.2)
-            posterior = self._posterior = settled(window, Sides(curves, *np.array(self._rows).T), self._design)
-        return posterior
+    def _probing(self, posterior: Posterior, chance: Array) -> Array | float:
+        """The gain from telling a rising curve from a flat one, which levels at the threshold alone never do."""
+        n = self._sides.n
+        wanted = PROBE_UNTIL * max(n / (2 * PROBE_FROM), 1) * (2 if self._response.regression else 1)
+        if n < PROBE_FROM or posterior.log_evidence - self._sigmoid.log_flat(self._hits, self._misses) > wanted:
+            return 0.0
+        flat = (self._hits + 4 * self._sigmoid.chance) / (self._hits + self._misses + 4)
+        divergence = chance * np.log(chance / flat) + (1 - chance) * np.log((1 - chance) / (1 - flat))
+        return PROBE_WEIGHT / n * divergence
 
-    def _candidates(self, root: float, spread: float, variance: float) -> list[float]:
-        """Allowed levels about the root, none much farther out than those so far have ranged."""
-        problem, z = self._problem, self._curves.z
-        scale = max(math.sqrt(spread * spread + variance), 100 * FINEST * (1 + abs(root)))
-        root -= _SKEW * scale
-        centre = problem.guess + problem.spread * root
-        steps = np.array([root])
+    def _candidates(self, posterior: Posterior, loss: Loss) -> list[float]:
+        """Allowed levels about the threshold."""
+        problem, spread = self._problem, loss.spread * self._sigmoid.scale
+        middle = self._up * self._sigmoid.middle.item(0) / self._sigmoid.scale
+        centre, steps = problem.guess + problem.spread * loss.threshold, np.zeros(1)
         if problem.low < centre < problem.high:
-            astride = problem.target.response != "binary" and len(self._rows) < self._design.astride_until
-            around = problem.axis.sign * (_ASTRIDE if astride else _STEPS)
-            steps = root + scale * around
-            if abs(z) > 1:  # in a tail, levels toward the middle say more
-                steps += (abs(z) - 1) * spread * (around * z < 0) * (around / 2).clip(-1, 1)
-        stride = max(1.5, self._most - self._least)
-        steps = steps.clip(max(self._least - stride, -HORIZON), min(self._most + stride, HORIZON))
-        wanted = problem.guess + problem.spread * steps
+            astride = self._response.regression and self._sides.n < ASTRIDE_UNTIL
+            around = _STEPS[np.abs(_STEPS) > 0.8] if astride else _STEPS
+            steps = around * max(math.sqrt(spread**2 + loss.variance), 100 * FINEST * (1 + abs(loss.threshold)))
+            if abs(middle) > 1:  # in a tail, levels toward the curve's middle say more
+                steps += (abs(middle) - 1) * spread * (around * middle > 0) * (around / 2).clip(-1, 1)
+        floor = max(self._bottom - max(FIRST_FALL, self._top - self._bottom), -HORIZON)
+        steps = np.maximum(self._up * loss.threshold + steps, floor)
+        if steps[-1] > self._top:
+            steps = np.minimum(steps, self._ceiling(posterior, middle))
+        wanted = problem.guess + self._up * problem.spread * steps
         if not problem.levels.discrete:
             return sorted(set(wanted.clip(problem.low, problem.high).tolist()))
         levels = set(map(problem.nearest, wanted.tolist()))
-        if len(steps) > 1 and len(levels) < 3:
-            level = problem.levels.nearest(problem.axis.outward(centre))
+        if len(steps) > 1 and len(levels) < 3:  # on a coarse grid, the neighbours of the best level must compete too
+            level = problem.levels.nearest(problem.axis.outward(min(max(centre, wanted.min()), wanted.max())))
             levels |= {problem.axis.inward(problem.levels.neighbour(level, way)) for way in (-1, 1)}
         return sorted(levels)
 
-    def _probing(self, posterior: Posterior, chance: Array) -> Array | float:
-        """The gain from telling a rising curve from a flat one, which levels at the root alone never do."""
-        design, curves, n = self._design, self._curves, len(self._rows)
-        if n < design.probe_from:
-            return 0.0
-        wanted = design.probe_until + design.probe_growth * max(n - 2 * design.probe_from, 0)
-        if self._problem.target.response != "binary":
-            wanted += design.probe_extra
-        if posterior.log_evidence - curves.log_flat(self._hits, self._size - self._hits) > wanted:
-            return 0.0
-        flat = (self._hits + 4 * curves.chance) / (self._size + 4)
-        divergence = chance * np.log(chance / flat) + (1 - chance) * np.log((1 - chance) / (1 - flat))
-        return design.probe_weight / n * divergence
+    def _ceiling(self, posterior: Posterior, middle: float) -> float:
+        """How high a level may be that is higher than any before.
+
+        This is escalation with overdose control (Babb, Rogatko and Zacks 1998). A forced choice tells less in each
+        trial, so it runs a smaller risk in each. The stride doubles only while nothing has responded.
+        """
+        overdose = (OVERDOSE + max(middle - 1, 0)) * self._sigmoid.scale * posterior.spreads
+        risk = np.array([OVERDOSE_RISK * self._sigmoid.span**2])
+        [safe] = quantiles(self._up * posterior.thresholds + overdose, posterior.mass, risk)
+        stride = max(FIRST_RISE, self._top if self._stride is None else self._stride)
+        return min(max(safe, self._top), self._top + stride, HORIZON)

@@ -1,9 +1,9 @@
 """Decides when a search has nothing more to learn."""
 
+from limen.controller.estimates.estimate import estimate
 from limen.controller.estimates.limits import Limit
 from limen.controller.estimates.problem import Problem, Trials
-from limen.controller.estimates.verdict import estimate
-from limen.controller.spec import Stop
+from limen.controller.spec import Question, Stop
 
 LOOKS = 32  # at the width, for each doubling of the trials
 
@@ -11,8 +11,8 @@ LOOKS = 32  # at the width, for each doubling of the trials
 class Ending:
     """Like a rule, a function of the trials alone, and cheap enough to ask after every one."""
 
-    def __init__(self, problem: Problem, stop: Stop) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, stop: Stop, *, probed: bool) -> None:
+        self._problem, self._probed = problem, probed
         self._stop = stop
         self._lower, self._upper = Limit(problem, -1), Limit(problem, 1)
         self._looked, self._narrow = 0, False
@@ -23,7 +23,7 @@ class Ending:
         if width is None or n % (1 << (n // (2 * LOOKS)).bit_length()):
             return False
         if n != self._looked:
-            found = estimate(self._problem, trials, sequential=True)
+            found = estimate(self._problem, trials, Question(), probed=self._probed)
             self._narrow = found.low is not None and found.high is not None and found.high - found.low <= width
             self._looked = n
         return self._narrow

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from limen.controller.errors import FinishedError, SpecError, StateError
+from limen.controller.errors import FinishedError, InputError, SpecError, StateError
 from limen.controller.results import Estimate, Guarantee
 from limen.controller.search.track import EndReason, Track
-from limen.controller.spec import SpecSource, parse_spec
+from limen.controller.spec import Question, SpecSource, convert, parse_spec
+from limen.controller.spec.sections import Bound
 
 
 class Search:
@@ -44,8 +45,13 @@ class Search:
         self._track.record(x, y, size)
         self._previous, self._pending = (x,), None
 
-    def estimate(self) -> Estimate:
-        return self._track.estimate()
+    def estimate(self, p: float | None = None, *, bound: Bound = "both", confidence: float = 0.95) -> Estimate:
+        """The level at which the mean response is `p`, by default the target's, or the reason why there is none.
+
+        `bound` is "both" for an interval, or "lower" or "upper" for a one-sided limit, at that `confidence`.
+        """
+        asked = {"p": p, "bound": bound, "confidence": confidence}
+        return self._track.estimate(convert(asked, Question, "", InputError))
 
     def guarantee(self) -> Guarantee:
         """The theorem that covers this search, if any."""

@@ -5,16 +5,20 @@ from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
 
+from limen.controller.errors import InputError, SpecError
+from limen.controller.estimates.estimate import estimate
 from limen.controller.estimates.problem import Problem, Trials
-from limen.controller.estimates.verdict import estimate
+from limen.controller.estimates.silence import Silence, after_silence
 from limen.controller.results import Estimate
 from limen.controller.rules import make_rule
 from limen.controller.rules.registry import DEFAULT_RULE
 from limen.controller.search.ending import Ending
 from limen.controller.search.tallies import Tallies
-from limen.controller.spec import Spec
+from limen.controller.spec import Question, Spec
 
 EndReason = Literal["trials", "width", "out_of_range"]
+
+TARGET = Question()
 
 
 class Track:
@@ -28,7 +32,12 @@ class Track:
         self.trials = Trials()
         self._axis, self._levels = self.problem.axis, self.problem.levels
         self._tallies = Tallies(self.problem)
-        self._ending = Ending(self.problem, spec.stop)
+        self._ending = Ending(self.problem, spec.stop, probed=self.rule.probes)
+        # On a falling curve, it is a response stuck high that would drive the stimulus up.
+        self._silences = [Silence(self.problem, way) for way in ((1,) if self._axis.sign > 0 else (1, -1))]
+        for answer in spec.answers:
+            if answer.p is not None and (cause := spec.target.never_reaches(answer.p)):
+                raise SpecError(f"answers: in '{answer.name}', {cause}")
         self._initial = len(spec.initial)
         for x, y, *size in spec.initial:
             self.record(x, y, size[0] if size else spec.target.size)
@@ -52,7 +61,21 @@ class Track:
         """The level to give. `previous` holds each level that the last stimulus may have had."""
         if self._levels.discrete and self.rule.seeks_root(self.trials):
             advice = self._tallies.unstranded(self.trials, self._levels.nearest(advice))
+        if silence := self._silence():
+            farthest = silence.farthest_allowed(self.trials)
+            if silence.way * self._axis.inward(self._levels.nearest(advice)) > silence.way * farthest:
+                advice = self._axis.outward(farthest)
         return self._levels.nearest(advice, previous)
+
+    def stopped_responding(self, since: int = 0) -> bool:
+        """Whether responses have ceased where they used to come. Only `trials` from index `since` on are evidence."""
+        return self._silence(since) is not None
+
+    def _silence(self, since: int = 0) -> Silence | None:
+        for silence in self._silences:
+            if silence.stopped(self.trials, since):
+                return silence
+        return None
 
     def goal_reached(self) -> EndReason | None:
         """Which key of [stop] ends the search, if any."""
@@ -62,14 +85,31 @@ class Track:
         return "width" if self._ending.precise(self.trials) else None
 
     def end_reason(self) -> EndReason | None:
-        return self.goal_reached() or ("out_of_range" if self._ending.pinned(self.trials) else None)
+        if reason := self.goal_reached():
+            return reason
+        return "out_of_range" if self._ending.pinned(self.trials) and not self._silence() else None
 
-    def estimator(self) -> Callable[[], Estimate]:
+    def sound_trials(self) -> Trials:
+        """A snapshot of the trials that the estimate takes: all, but for any since the responses stopped."""
+        silence = self._silence()
+        return self.trials.first(silence.start if silence else self.trials.n)
+
+    def estimator(self, question: Question = TARGET) -> Callable[[], Estimate]:
         """The estimate as of now, as a job that another thread can run while the search goes on."""
-        trials = self.trials.first(self.trials.n)
-        root, customary = self.rule.root(self.trials), self.rule.customary(self.trials)
-        sequential = self.spec.stop.width is not None
-        return lambda: replace(estimate(self.problem, trials, root, sequential=sequential), customary=customary)
+        if question.p is not None and (cause := self.spec.target.never_reaches(question.p)):
+            raise InputError(cause)
+        trials = self.sound_trials()
+        silent = self.trials.n - trials.n
+        root, customary = (None, {}) if silent else (self.rule.root(self.trials), self.rule.customary(self.trials))
 
-    def estimate(self) -> Estimate:
-        return self.estimator()()
+        def answer(question: Question) -> Estimate:
+            targeted = question.p in (None, self.spec.target.p)
+            found = estimate(self.problem, trials, question, root if targeted else None, probed=self.rule.probes)
+            if silent:
+                return after_silence(found, silent)
+            return replace(found, customary=customary) if targeted and found.value is not None else found
+
+        return lambda: replace(answer(question), answers={each.name: answer(each) for each in self.spec.answers})
+
+    def estimate(self, question: Question = TARGET) -> Estimate:
+        return self.estimator(question)()

@@ -2,13 +2,14 @@
 
 from limen.controller.spec.levels import Axis, Levels
 from limen.controller.spec.parsing import SpecSource, parse_spec, read_spec, track_specs
-from limen.controller.spec.sections import Schedule, Simulation, Spec, Stimulus, Stop, Target
+from limen.controller.spec.sections import Question, Schedule, Simulation, Spec, Stimulus, Stop, Target
 from limen.controller.spec.tables import Positive, Table, convert, suggest
 
 __all__ = [
     "Axis",
     "Levels",
     "Positive",
+    "Question",
     "Schedule",
     "Simulation",
     "Spec",

@@ -10,9 +10,11 @@ from limen.controller.spec.tables import MAX_MAGNITUDE, Count, Name, Positive, S
 
 MAX_LEVELS = 100_000
 MAX_TRACKS = 1_000
+MAX_ANSWERS = 20
 MAX_INITIAL_TRIALS = 100_000
 
 Rate = Annotated[float, Meta(ge=0, lt=1)]
+Bound = Literal["both", "lower", "upper"]
 Row = Annotated[list[float], Meta(min_length=2, max_length=3)]
 
 
@@ -24,20 +26,24 @@ class Target(Table, frozen=True, kw_only=True):
     lapse_rate: Rate = 0.0
     batch: Count = 1  # specimens in a binary trial; y is how many responded
     exposure: Positive = 1.0  # counting time of a trial; p is then a rate
+    shape: Literal["normal", "logistic", "gumbel-min", "gumbel-max"] | None = None  # by default, any of them
 
     def __post_init__(self) -> None:
-        if self.response == "binary":
-            if not self.guess_rate < self.p < 1 - self.lapse_rate:
-                raise ValueError(
-                    f"p = {self.p:g} is never reached: a binary curve runs from {self.guess_rate:g} "
-                    f"(guess_rate) to {1 - self.lapse_rate:g} (1 - lapse_rate). Choose a p between them."
-                )
-        elif self.guess_rate or self.lapse_rate or self.batch != 1:
-            raise ValueError("guess_rate, lapse_rate and batch are for binary responses. Remove them.")
-        if self.response == "count" and self.p <= 0:
-            raise ValueError(f"p = {self.p:g} is never reached: a mean count is above 0.")
+        if self.response != "binary" and (self.guess_rate or self.lapse_rate or self.batch != 1 or self.shape):
+            raise ValueError("guess_rate, lapse_rate, batch and shape are for binary responses. Remove them.")
+        if cause := self.never_reaches(self.p):
+            raise ValueError(cause)
         if self.response != "count" and self.exposure != 1:
             raise ValueError('exposure is for response = "count". Remove it.')
+
+    def never_reaches(self, p: float) -> str:
+        """Why no such curve has a mean of p, if that is so."""
+        if self.response == "binary" and not self.guess_rate < p < 1 - self.lapse_rate:
+            return (
+                f"p = {p:g} is never reached: a binary curve runs from {self.guess_rate:g} "
+                f"(guess_rate) to {1 - self.lapse_rate:g} (1 - lapse_rate). Choose a p between them."
+            )
+        return f"p = {p:g} is never reached: a mean count is above 0." if self.response == "count" and p <= 0 else ""
 
     @property
     def size(self) -> float:
@@ -72,6 +78,24 @@ def as_number(value: Any, what: str) -> float:
     except (TypeError, ValueError):
         pass
     raise ResponseError(f"{what} must be a finite number, not {value!r:.40}.")
+
+
+class Question(Table, frozen=True, kw_only=True):
+    """A point of the curve, by default the target, and the limits to put on its level."""
+
+    p: float | None = None
+    bound: Bound = "both"
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        if not 0.5 <= self.confidence < 1:
+            raise ValueError(f"confidence is a share from 0.5 to under 1, such as 0.95, not {self.confidence:g}.")
+
+
+class Answer(Question, frozen=True, kw_only=True):
+    """A question that every status and report of the run answers."""
+
+    name: Name
 
 
 class Stimulus(Table, frozen=True, kw_only=True):
@@ -158,3 +182,8 @@ class Spec(Table, frozen=True, kw_only=True):
     simulation: Simulation = Simulation()
     initial: Annotated[list[Row], Meta(max_length=MAX_INITIAL_TRIALS)] = []  # earlier trials: x, y, size
     tracks: Annotated[list[TrackTable], Meta(max_length=MAX_TRACKS)] = []
+    answers: Annotated[list[Answer], Meta(max_length=MAX_ANSWERS)] = []
+
+    def __post_init__(self) -> None:
+        if len({answer.name for answer in self.answers}) < len(self.answers):
+            raise ValueError("answers: two have the same name. Give each its own.")

@@ -79,7 +79,7 @@ def _rivals(spec: Spec, options: _Options) -> list[Spec]:
     usual = spec.stop.trials or USUAL_TRIALS
     open_ended = options.width or (width and not spec.stop.trials)  # "how many trials?" must look past the cap
     trials = options.trials or (max(usual, TRIALS_FOR_WIDTH) if open_ended else usual)
-    spec = replace(spec, stop=replace(spec.stop, trials=trials, width=width), schedule=Schedule())
+    spec = replace(spec, stop=replace(spec.stop, trials=trials, width=width), schedule=Schedule(), answers=[])
     rivals = [Search(spec).spec]
     for rule in options.compare:
         try:

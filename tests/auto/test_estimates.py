@@ -7,34 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from limen.controller.estimates.grid import Prior, settled
-from limen.controller.estimates.problem import Problem
-from limen.controller.estimates.sides import Curves, Sides
 
 LIMITS = {"guess": 10, "min": 6, "max": 14}
 
 # Neyer (1994), Technometrics 36:61, table 1.
 NEYER_X = [1, 1.2, 1.4, 1.8, 2.6, 4.2, 3.4, 3.8, 4, 4.1, 4.28, 4.52, 5.55, 5.24, 6.37, 6.08, 7.38, 7.09, 6.89, 6.74]
 NEYER = list(zip(NEYER_X, map(int, "00000100000010101111"), strict=True))
-
-
-@pytest.mark.parametrize("trials", [15, 300])
-def test_the_moving_grid_agrees_with_a_dense_fixed_one(trials):
-    rng, curves, prior = np.random.default_rng(1), Curves(Problem.of(spec_of("tail"))), Prior()
-    t = rng.normal(3, 1.5, trials)
-    y = (t > rng.normal(2.5, 0.8, trials)).astype(float)
-    sides = Sides(curves, t, y, np.ones(trials))
-    posterior = settled(sides.start, sides, prior)
-
-    roots, logs, mass = np.linspace(0, 14, 400), np.linspace(-4, 2.5, 66), 0
-    u = (t[:, None, None] - roots) / np.exp(logs)[:, None]
-    share = (0.9 - curves.floor) / (curves.ceiling - curves.floor)
-    for shape in special.ndtr(u + special.ndtri(share)), special.expit(1.8138 * u + special.logit(share)):
-        likelihood = stats.bernoulli.pmf(y[:, None, None], curves.floor + 2 * curves.half_span * shape).prod(axis=0)
-        mass += np.exp(prior.log_spreads(logs)) @ (likelihood * np.exp(prior.log_roots(roots, np.exp(logs), curves.z)))
-    low, median, high = np.interp([0.16, 0.5, 0.84], (mass.cumsum() - mass / 2) / mass.sum(), roots)
-    assert posterior.found.root == pytest.approx(median, abs=0.05 * (high - low))
-    assert posterior.found.root_sd == pytest.approx((high - low) / 2, rel=0.07)
 
 
 @pytest.mark.parametrize("stimulus", [{}, {"guess": 1, "spread": 0.1}, {"guess": 50, "spread": 12, "min": 0}])

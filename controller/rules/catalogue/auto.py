@@ -5,15 +5,17 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
+from limen.controller.estimates.inference import Inference
 from limen.controller.estimates.problem import Array, Problem, Trials
-from limen.controller.estimates.reading import read
+from limen.controller.estimates.responses import response_of
 from limen.controller.results import Guarantee
 from limen.controller.rules.base import Rule
-from limen.controller.rules.opening import Design, Opening
+from limen.controller.rules.opening import Opening
 from limen.controller.rules.scoring import Engine, anchor, guarantee_of, make_engine, natural_score
+from limen.controller.spec import Table
 
 
-class Settings(Design, frozen=True, kw_only=True):
+class Settings(Table, frozen=True, kw_only=True):
     opening: Annotated[int, Meta(ge=1, le=10_000)] = 200  # trials before the hand-over
     # Too steep a working slope loses the √n rate, and is slow to leave a shelf that the opening took for the root.
     # Too shallow a one costs nothing, as the estimate refits it.
@@ -23,10 +25,11 @@ class Settings(Design, frozen=True, kw_only=True):
 class Auto(Rule[Settings]):
     settings_type = Settings
     responses = ("binary", "count", "continuous")
+    probes = True
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        self._opening = Opening(problem, settings)
+        self._opening = Opening(problem)
         self._engine: Engine | None = None
 
     def advise(self, trials: Trials) -> float:
@@ -37,15 +40,11 @@ class Auto(Rule[Settings]):
     def _handed_over(self, trials: Trials) -> Engine | None:
         """Built from the opening's trials afresh, so a resumed run need not step through them."""
         if self._engine is None and self.seeks_root(trials):
-            target, opening = self.problem.target, trials.first(self.settings.opening)
-            reading = read(self.problem, opening, self.settings)
-            slope = self.settings.slope_share * reading.slope
-            if target.response == "binary":  # from the slope of the mean to that of the logit
-                slope *= (1 - target.guess_rate - target.lapse_rate) / (
-                    (target.p - target.guess_rate) * (1 - target.lapse_rate - target.p)
-                )
-            score = natural_score(target, slope)
-            self._engine = make_engine(score, anchor(score, reading.root, reading.worth), opening.n)
+            problem, opening = self.problem, trials.first(self.settings.opening)
+            fit = Inference(response_of(problem.target), Trials.of(problem.offsets(opening.x), opening.y, opening.size))
+            slope = self.settings.slope_share * fit.likelihood.natural_slope / (fit.spread * problem.spread)
+            score, threshold = natural_score(problem.target, slope), problem.guess + problem.spread * fit.threshold
+            self._engine = make_engine(score, anchor(score, threshold, fit.effective_size()), opening.n)
         return self._engine
 
     def accepts(self, trials: Trials, advice: float, *, exact: bool) -> bool:

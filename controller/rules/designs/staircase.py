@@ -9,6 +9,8 @@ from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.rules.base import SettingsT
 from limen.controller.rules.designs.stepwise import Stepwise, neighbour
 
+STEP_TOLERANCE = 0.5  # steps this close to their median count as equal, as those of a set of filaments do
+
 
 class Streak:
     """Calls for a move down after `down` responses in a row, and up after `up` trials in a row with none."""
@@ -70,16 +72,16 @@ class Staircase(Stepwise[SettingsT]):
 
 
 def dixon_mood(problem: Problem, trials: Trials) -> dict[str, float]:
-    """Dixon and Mood's (1948) mean and sigma, from the rarer outcome and the step that was really taken."""
-    moves = np.abs(np.diff(trials.x))
-    moves, misses = moves[moves > 0], trials.size - trials.y
+    """Dixon and Mood's (1948) mean and sigma, from the rarer outcome and the step that was really taken.
+
+    Both need a staircase of equal steps. The formula for sigma also needs a variance above 0.3 steps².
+    """
+    moves, misses = np.abs(np.diff(trials.x)), trials.size - trials.y
     kept, side = (misses, 0.5) if misses.sum() <= trials.y.sum() else (trials.y, -0.5)
-    if not (kept.any() and moves.size):
+    step = float(np.median(moves)) if moves.size else 0.0
+    if not (kept.any() and step) or np.abs(moves - step).max() > STEP_TOLERANCE * step:
         return {}
-    step = float(np.median(moves))
     mean = float(np.average(trials.x, weights=kept))
-    variance = float(np.average((trials.x - mean) ** 2, weights=kept))
-    return {
-        "dixon_mood_mean": problem.axis.outward(mean + side * step),
-        "dixon_mood_sigma": 1.62 * (variance / step + 0.029 * step),
-    }
+    variance = float(np.average(((trials.x - mean) / step) ** 2, weights=kept))
+    sigma = {"dixon_mood_sigma": 1.62 * step * (variance + 0.029)} if variance > 0.3 else {}
+    return {"dixon_mood_mean": problem.axis.outward(mean + side * step)} | sigma

@@ -39,7 +39,8 @@ class Engine:
         """Whether the exact sum changes sign within `tolerance` of `root`."""
         rows, score = rows_of(trials, self._first), self.score
         below, above = (score.balance(t, self._prior, rows) for t in (root - tolerance, root + tolerance))
-        return below < score.noise and above >= -score.noise
+        noise = score.rounding(np.concatenate([self._prior, rows], axis=1))
+        return below < noise and above >= -noise
 
     def _solve(self, trials: Trials) -> float:
         rows = rows_of(trials, self._first)

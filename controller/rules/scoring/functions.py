@@ -9,6 +9,8 @@ from limen.controller.estimates.gamma import Gamma
 from limen.controller.estimates.models import Poisson
 from limen.controller.estimates.problem import Array, Trials
 
+ROUNDING = 1e-14  # of a long sum, over the sum of its terms' magnitudes
+
 Adder = Callable[[Array, float, float, float], None]
 
 
@@ -17,7 +19,6 @@ class Score(ABC):
 
     reach = 0.0  # f is close to a polynomial of degree 16 this far each way; 0 if it may have corners
     bend = 0.0  # the t at which f bends most
-    noise = 0.0  # the rounding error of `balance`
     binary = False  # whether f comes from a curve for binary responses
     concave = False  # whether f has the form (4.2) and S⁽⁰⁾ is concave
     linear = False  # whether both are straight lines
@@ -44,6 +45,10 @@ class Score(ABC):
         point = np.array([t])
         return float(self.initial(point, prior)[0] + self.total(point, rows)[0])
 
+    def rounding(self, rows: Array) -> float:
+        """A bound on the rounding error of `balance`. Huge responses may cancel, and leave little but that."""
+        return ROUNDING * float(np.abs(rows[1]).sum())
+
     def lacks(self, y: float, size: float) -> int:
         """For initial data with these totals: 0 if S has a root, 1 if they ask only for higher levels, else −1."""
         return 0 if size > 0 else 1
@@ -67,6 +72,9 @@ class Linear(Score):
 
     def terms(self, t: Array, y: Array, size: Array) -> Array:
         return y - size * self.p + size * self.slope * t
+
+    def rounding(self, rows: Array) -> float:
+        return super().rounding(rows) + ROUNDING * self.slope * float(rows[2] @ np.abs(rows[0] - rows[0, 0]))
 
 
 class Exponential(Score):

@@ -30,7 +30,8 @@ class _Quantal(Score):
 class Location(_Quantal):
     """(2.7), for a link whose two tails are log-concave."""
 
-    noise = 4e-15
+    def rounding(self, rows: Array) -> float:
+        return 4e-15  # `balance` is a difference of logarithms
 
     def _log_sizes(self, t: Array) -> tuple[Array, Array]:
         """log |f(t, 1)| and log |f(t, 0)|."""

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 
+from limen.controller.results import Estimate
 from limen.controller.status import TrackStatus
 
 
 def count(track: TrackStatus) -> str:
     return f"{track.trials} of {track.planned}" if track.planned else str(track.trials)
+
+
+def compared(found: Estimate) -> str:
+    return ", ".join(f"{name.replace('_', ' ')}: {value:.6g}" for name, value in found.customary.items())
 
 
 def track_lines(track: TrackStatus) -> Iterable[tuple[str, str, str]]:
@@ -15,11 +20,19 @@ def track_lines(track: TrackStatus) -> Iterable[tuple[str, str, str]]:
         yield "", "", ""
         yield "track", track.name, "bold"
     yield "trials", count(track), ""
-    yield "threshold", f"{found.describe(track.unit)} at p = {track.p:g}", "bold"
+    yield "threshold", f"{found.describe(track.unit)} at p = {track.p if found.p is None else found.p:g}", "bold"
+    if found.spread is not None:
+        yield "spread", found.describe_spread(), ""
+    for name, answer in found.answers.items():
+        yield "answer", f"{name}: {answer.describe(track.unit)} at p = {answer.p:g}", "bold"
     yield ("method", found.method, "dim") if found.status == "ok" else ("", found.message, "")
     for warning in found.warnings:
         yield "warning", warning, "yellow"
-    for name, value in found.customary.items():
-        yield "compare", f"{name.replace('_', ' ')}: {value:.6g}", "dim"
+    for name, answer in found.answers.items():
+        for warning in answer.warnings:
+            if warning not in found.warnings:
+                yield "warning", f"{name}, {warning}", "yellow"
+    if found.customary:
+        yield "compare", compared(found), "dim"
     if track.catch_trials:
         yield "catch", f"{track.catch_responses:g} responses in {track.catch_trials} trials", ""

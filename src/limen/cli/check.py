@@ -44,7 +44,11 @@ def _lines(name: str, track: "Track") -> Iterator[tuple[str, str, str]]:
     if name:
         yield "", "", ""
         yield "track", name, "bold"
-    yield "target", f"p = {target.p:g} on a {target.direction} {target.response} curve", ""
+    yield "target", f"p = {target.p:g} on a {target.direction} {target.shape or target.response} curve", ""
+    for answer in spec.answers:
+        limits = "interval" if answer.bound == "both" else f"{answer.bound} bound"
+        p = target.p if answer.p is None else answer.p
+        yield "answer", f"{answer.name}: p = {p:g}, with its {100 * answer.confidence:.10g}% {limits}", ""
     yield "levels", f"{levels}, {stimulus.scale} scale", ""
     yield "start", f"guess {stimulus.guess:g}, spread {stimulus.spread:g}", ""
     yield "first", level(track.level_for(track.advice(), ()), stimulus.unit), ""

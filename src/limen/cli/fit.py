@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from limen.cli.answers import compared
 from limen.cli.output import JsonFlag, console, print_json, printable
 
 if TYPE_CHECKING:
-    from limen.controller.reanalysis.results import Analysis, Threshold
+    from limen.controller.reanalysis.results import Analysis
+    from limen.controller.results import Estimate
 
 SHOWN_LEFT_OUT = 20
 
@@ -53,18 +55,20 @@ def fit(
         _show(analysis)
 
 
-def _numbers(found: "Threshold") -> list[str]:
+def _numbers(found: "Estimate") -> list[str]:
     return ["-" if value is None else f"{value:.6g}" for value in (found.value, found.low, found.high)]
 
 
-def _notes(estimates: list["Threshold"]) -> list[str]:
+def _notes(estimates: list["Estimate"]) -> list[str]:
     """Each once, and marked with its p unless it holds for all."""
-    notes = []
+    notes = [f"Method: {each.method}." for each in estimates if each.method]
+    notes += [f"Spread: {each.describe_spread()}." for each in estimates if each.spread][:1]
     for each in estimates:
         for note in filter(None, [each.message, *each.warnings]):
             shared = all(note in (other.message, *other.warnings) for other in estimates)
             notes.append(note if shared else f"p = {each.p:g}: {note}")
-        notes += [f"The best fit, with no limits, has p = {each.p:g} at {x:.6g}." for x in each.customary.values()]
+        notes += [f"p = {each.p:g}: for comparison, {compared(each)}."] * bool(each.customary)
+        notes += [f"{name}: {answer.describe()} at p = {answer.p:g}" for name, answer in each.answers.items()]
     return list(dict.fromkeys(notes))
 
 
@@ -73,17 +77,17 @@ def _show(analysis: "Analysis") -> None:
 
     options, grouped = analysis.fits[0].options, any(found.group for found in analysis.fits)
     share = f"{100 * options.confidence:g}%"
-    headings = ("model", "trials", "p", "threshold", f"{share} low", f"{share} high", "status")
+    headings = ("trials", "p", "threshold", f"{share} low", f"{share} high", "status")
     columns = [Column("group", overflow="fold")] * grouped + [Column(heading, no_wrap=True) for heading in headings]
     table = Table(*columns, box=None, pad_edge=False)
     notes = []
     for found in analysis.fits:
         name = ["(all)" if found.group is None else printable(found.group)] * grouped
         for each in found.estimates:
-            table.add_row(*name, found.options.model, str(found.trials), f"{each.p:g}", *_numbers(each), each.status)
+            table.add_row(*name, str(found.trials), f"{each.p:g}", *_numbers(each), each.status)
         notes += [": ".join([*name, note]) for note in _notes(found.estimates)]
     console().print(table)
     sides = "Limits are two-sided" if options.bound == "both" else f"The {options.bound} limit is one-sided"
     left_out = [f"Left out, {line}" for line in analysis.left_out[:SHOWN_LEFT_OUT]]
     more = ["--json lists the rest."] * (len(analysis.left_out) > SHOWN_LEFT_OUT)
-    console().print("", f"{sides}, by profile likelihood.", *notes, *left_out, *more, sep="\n", soft_wrap=True)
+    console().print("", f"{sides}.", *map(printable, notes), *left_out, *more, sep="\n", soft_wrap=True)

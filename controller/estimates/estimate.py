@@ -1,0 +1,109 @@
+"""limen's answer from any rule's trials."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from limen.controller.estimates import diagnostics
+from limen.controller.estimates.drift import drift
+from limen.controller.estimates.inference import Inference
+from limen.controller.estimates.problem import FINEST, Array, Problem, Trials
+from limen.controller.estimates.refusals import FLAT, SHOWN, TOO_FEW, refusal, too_few
+from limen.controller.estimates.responses import response_of
+from limen.controller.results import Estimate
+from limen.controller.spec import Question
+
+ASIDE = 0.05  # with a smaller share of the levels on one side, the threshold rests on the curve's shape
+NEAREST = 0.4  # the share of the trials that then places it, if that shape is wrong
+
+
+class Fitted:
+    """The model of some trials, about the level with mean p. Where the threshold moved, the move is taken out."""
+
+    def __init__(self, problem: Problem, trials: Trials, p: float, *, in_time_order: bool = True) -> None:
+        self._problem, self._trials = problem, trials
+        response, t = response_of(problem.target, p), problem.offsets(trials.x)
+        whole = Inference(response, Trials.of(t, trials.y, trials.size))
+        self.shifts = drift(whole) if in_time_order else None
+        if self.shifts is not None:
+            whole = Inference(response, Trials.of(t - self.shifts, trials.y, trials.size))
+        self.whole = self.near = whole
+        self.bent = diagnostics.bent(whole)
+        if self.bent and not ASIDE < np.mean(whole.distances < 0) < 1 - ASIDE:
+            nearest = np.abs(whole.distances).argsort(kind="stable")[: int(NEAREST * trials.n)]
+            self.near = Inference(response, whole.trials.chosen(nearest))
+
+    def mean(self, distances: Array) -> Array:
+        """The fitted curve, at these distances above its threshold in working coordinates."""
+        return self.near.mean(self.near.threshold + distances / self._problem.spread)
+
+    def answer(self, question: Question, root: float | None = None) -> Estimate:
+        """`root` is a rule's own threshold, in working coordinates. It is the value if the model bears it out."""
+        problem, fit, tail = self._problem, self.near, (1 - question.confidence) / 2
+        value, method = problem.guess + problem.spread * fit.threshold, f"posterior of {fit.response.model}"
+        low, high = self._limits(0.025)
+        if root is not None and self.shifts is None and max(low, problem.low) < root < min(high, problem.high):
+            value, method = root, f"the rule's own root; interval from the {method}"
+        if (question.bound, question.confidence) != ("both", 0.95):
+            low, high = self._limits(tail if question.bound == "both" else 2 * tail)
+        ends = [min(low, value), value, max(high, value)][:: int(problem.axis.sign)]
+        wanted = ends[question.bound == "upper" : 3 - (question.bound == "lower")]
+        low, value, high = map(problem.axis.outward, ends)
+        least, most = (problem.spread * each for each in fit.spreads(np.array([tail, 1 - tail])))
+        warnings = {
+            "drift": self._drift(),
+            "fit": diagnostics.misfit(problem, self._trials, self.whole, self.bent),
+            "extrapolation": diagnostics.extrapolation(fit),
+            "limits": diagnostics.past_limits(problem, self._trials, wanted),
+        }
+        return Estimate(
+            status="ok",
+            value=value,
+            low=None if question.bound == "upper" else low,
+            high=None if question.bound == "lower" else high,
+            spread=problem.spread * fit.spread,
+            spread_low=least,
+            spread_high=most,
+            method=method,
+            warnings=[f"{topic}: {sentence}" for topic, sentence in warnings.items() if sentence],
+        )
+
+    def _limits(self, tail: float) -> tuple[float, float]:
+        """In working coordinates, with that much of the posterior beyond each."""
+        problem, fit = self._problem, self.near
+        low, high = fit.thresholds(np.array([tail, 1 - tail]))
+        if self.shifts is not None:
+            low, high = low + float(self.shifts.min()), high + float(self.shifts.max())
+        rounding = FINEST * (1 + abs(fit.threshold))
+        return problem.guess + problem.spread * (low - rounding), problem.guess + problem.spread * (high + rounding)
+
+    def _drift(self) -> str:
+        if self.shifts is None:
+            return ""
+        path = self.shifts * self._problem.axis.sign
+        change, extent = path[-1] - path[0], np.ptp(path)
+        how = "swung" if abs(change) < 0.7 * extent else "rose" if change > 0 else "fell"
+        return (
+            f"the threshold {how} during the run: it moved by about {extent / self.near.spread:.1f} spreads. "
+            "The value is its mean over the trials, and the interval spans the move. "
+            "Look for fatigue, learning or warming."
+        )
+
+
+def estimate(
+    problem: Problem, trials: Trials, question: Question, root: float | None = None, *, probed: bool = False
+) -> Estimate:
+    """The answer in the user's units. `probed` is for a rule that seeks the curve's rise as well as its threshold."""
+    p = problem.target.p if question.p is None else question.p
+    found = TOO_FEW
+    if not too_few(problem, trials):
+        fitted = Fitted(problem, trials, p)
+        found = refusal(problem, trials, fitted.whole, probed=probed) or fitted.answer(question, root)
+        if found.value is not None and fitted.whole.log_bayes_factor < (FLAT if probed else SHOWN):
+            found = replace(found, warnings=[*found.warnings, UNTESTED])
+    return replace(found, p=p, bound=question.bound, confidence=question.confidence)
+
+
+UNTESTED = (
+    "slope: these levels show no clear rise, so the answer rests on the slope or spread that the search was given. "
+    "Give some levels well to each side."
+)

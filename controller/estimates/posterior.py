@@ -1,0 +1,174 @@
+"""The posterior over a curve's threshold, spread and shape, on a lattice that follows its mass.
+
+Levels here are offsets, in units of `stimulus.spread` from the guess. An array of curves has a row for each shape.
+"""
+
+import functools
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from limen.controller.estimates.problem import FARTHEST, FINEST, Array
+
+# benchmarks/calibration.py shows what each of these three trades.
+SPREAD_SCALE = 1.3  # of the prior on ln(spread)
+GUESS_SCALE = 0.7  # of the prior on the threshold, in the spec's spreads
+GUESS_GROWTH = 0.6  # and in the curve's own, since a wide curve may lie farther off
+
+LOSS_POWER = 2.5  # an error counts as error² / spread^LOSS_POWER
+RESOLVED, GROSS = 0.7, 6.0  # in standard deviations of the threshold; see Posterior.loss
+MAX_PASSES = 40
+
+ONE_SIGMA = np.array([0.16, 0.5, 0.84])
+
+
+class Window(NamedTuple):
+    """Where the mass is thought to lie: the level at the pivot and ln(spread), each with its standard deviation."""
+
+    level: float
+    level_sd: float
+    log_spread: float
+    log_spread_sd: float
+
+    def bounded(self) -> "Window":
+        level = min(max(self.level, -FARTHEST), FARTHEST)
+        finest = FINEST * (1 + abs(level))
+        log_spread = min(max(self.log_spread, math.log(finest)), math.log(FARTHEST))
+        level_sd, log_spread_sd = min(max(self.level_sd, finest), FARTHEST), min(max(self.log_spread_sd, 1e-6), 2)
+        return Window(level, level_sd, log_spread, log_spread_sd)
+
+    def moved_to(self, found: "Window") -> "Window":
+        """The next window to try. It stays wide enough to take in what lay between the nodes of this one."""
+        level_sd = max(found.level_sd, self.level_sd / 4, abs(found.level - self.level) / 4)
+        log_spread_sd = max(found.log_spread_sd, self.log_spread_sd / 4, abs(found.log_spread - self.log_spread) / 4)
+        return Window(found.level, level_sd, found.log_spread, log_spread_sd).bounded()
+
+    def is_near(self, other: "Window") -> bool:
+        return (
+            abs(other.level - self.level) < self.level_sd
+            and abs(other.log_spread - self.log_spread) < self.log_spread_sd
+            and 0.5 < other.level_sd / self.level_sd < 2
+            and 0.5 < other.log_spread_sd / self.log_spread_sd < 2
+        )
+
+
+class Frame(NamedTuple):
+    """How the shapes line up. Each field has a row for each shape, and distances are in spreads above the threshold."""
+
+    prior: Array  # the shape's probability
+    guessed: Array  # the point of the curve that the guess was for
+    middle: Array
+    pivot: Array  # the point that the trials fix best, whose level is nearly independent of the spread
+    stretch: Array  # the spreads that give all shapes one slope at the pivot
+
+
+class Likelihood(Protocol):
+    frame: Frame
+
+    def __call__(self, thresholds: Array, spreads: Array) -> Array:
+        """The log-likelihood of each curve."""
+
+
+def spread_prior(log_spreads: Array) -> Array:
+    """The density of ln(spread): Student's t with 5 degrees of freedom."""
+    root = 1 + log_spreads * log_spreads / (5 * SPREAD_SCALE**2)
+    return 8 / (3 * math.pi * math.sqrt(5) * SPREAD_SCALE) / (root * root * root)
+
+
+def threshold_prior(frame: Frame, thresholds: Array, spreads: Array) -> Array:
+    """The density of shape and threshold, given the spread. It is Cauchy's, so a wrong guess is soon given up."""
+    half = (frame.guessed - frame.middle) / 2  # a guess far out in a tail is half a guess at the curve's middle
+    errors = thresholds + spreads * (frame.guessed - half) + half
+    squares = (GUESS_GROWTH * spreads) ** 2 + (GUESS_SCALE**2 + half * half)
+    return np.sqrt(squares) / (squares + errors * errors) * (frame.prior / math.pi)
+
+
+@functools.cache
+def _lattice(shapes: int, nodes: int) -> tuple[Array, Array, Array]:
+    """A Fibonacci lattice for each shape, spread out by Cauchy's quantiles and Student's t₂; and each node's area."""
+    u = (np.arange(nodes) + 0.5) / nodes
+    v = u[np.argsort(np.argsort((np.arange(nodes) * (1 + math.sqrt(5)) / 2 / shapes + 0.3) % 1))]
+    across, down = np.tan(math.pi * (u - 0.5)), (2 * v - 1) / np.sqrt(2 * v * (1 - v))
+    areas = math.pi * (1 + across**2) * (2 + down**2) ** 1.5 * shapes / nodes
+    across, down, areas = (each.reshape(-1, shapes).T.copy() for each in (across, down, areas))
+    return across, down, areas
+
+
+def quantiles(values: Array, mass: Array, shares: Array) -> list[float]:
+    order = values.argsort(axis=None)
+    mass = mass.take(order)
+    totals = mass.cumsum()
+    return np.interp(shares * totals[-1], totals - mass / 2, values.take(order)).tolist()  # type: ignore[no-any-return]
+
+
+class Loss(NamedTuple):
+    """The best threshold and the spread that goes with it. Each curve would make its loss weight·error²."""
+
+    threshold: float
+    spread: float
+    errors: Array
+    weights: Array
+    variance: float  # the expected loss
+
+
+class Posterior:
+    """The curves in `thresholds` and `spreads`, each with its `mass`. The outer ones lie hundreds of sds away."""
+
+    def __init__(self, likelihood: Likelihood, window: Window, nodes: int) -> None:
+        frame = likelihood.frame
+        across, down, areas = _lattice(len(frame.prior), nodes)
+        self.window = window = window.bounded()
+        ratios = np.exp(window.log_spread_sd * down)
+        widths = window.level_sd * np.sqrt(0.5 + 0.5 * ratios * ratios)  # a wider curve is placed less surely
+        self._levels, self._down = window.level + widths * across, down
+        self.log_spreads = window.log_spread_sd * down + (window.log_spread + np.log(frame.stretch))
+        self.spreads = np.exp(self.log_spreads)
+        self.thresholds = self._levels - self.spreads * frame.pivot
+        self._spread_prior = spread_prior(self.log_spreads)
+        prior = self._spread_prior * threshold_prior(frame, self.thresholds, self.spreads)
+        self.mass = prior * areas * widths * window.log_spread_sd
+        self.log_evidence = 0.0  # of the likelihood, averaged over the prior
+        self.update(likelihood(self.thresholds, self.spreads))
+
+    def update(self, log_likelihood: Array) -> None:
+        top = float(log_likelihood.max())
+        mass = self.mass * np.exp(np.maximum(log_likelihood - top, -300))
+        total = float(mass.sum())
+        self.mass = np.maximum(mass / total, 1e-100)
+        self.log_evidence += top + math.log(total)
+
+    @property
+    def effective_nodes(self) -> float:
+        return 1 / float(np.vdot(self.mass, self.mass))
+
+    def next_window(self) -> Window:
+        window = self.window
+        low, level, high = quantiles(self._levels, self.mass, ONE_SIGMA)
+        least, middle, most = (window.log_spread_sd * each for each in quantiles(self._down, self.mass, ONE_SIGMA))
+        return window.moved_to(Window(level, (high - low) / 2, window.log_spread + middle, (most - least) / 2))
+
+    def loss(self) -> Loss:
+        """An error counts in terms of its curve's spread, and for more if the spec gave cause to expect that spread.
+
+        No spread counts as finer than the threshold is resolved, and all gross errors count alike.
+        """
+        low, median, high = quantiles(self.thresholds, self.mass, ONE_SIGMA)
+        sd = (high - low) / 2 + FINEST * (1 + abs(median))
+        weights = self.mass * self._spread_prior * (self.spreads**2 + (RESOLVED * sd) ** 2) ** (-LOSS_POWER / 2)
+        weights /= weights.sum()
+        errors = np.minimum(np.maximum(self.thresholds - median, -GROSS * sd), GROSS * sd)
+        shift = float(np.vdot(weights, errors))
+        errors -= shift
+        spread, variance = math.exp(np.vdot(weights, self.log_spreads)), float(np.vdot(weights, errors * errors))
+        return Loss(median + shift, spread, errors, weights, variance + 1e-300)
+
+
+def settled(likelihood: Likelihood, window: Window, nodes: int) -> Posterior:
+    """Lays the lattice again until it fits the mass."""
+    for _ in range(MAX_PASSES):
+        posterior = Posterior(likelihood, window, nodes)
+        window = posterior.next_window()
+        if posterior.window.is_near(window):
+            break
+    return posterior

@@ -1,0 +1,90 @@
+"""Whether a run has stopped responding: its latest trials all fell on one side, against all earlier evidence."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from limen.controller.estimates.binary import Binary
+from limen.controller.estimates.posterior import Posterior, settled
+from limen.controller.estimates.problem import Problem, Trials
+from limen.controller.estimates.responses import response_of
+from limen.controller.results import Estimate
+
+FEWEST = 5  # trials in the streak
+ALARM = 0.02  # a streak after n trials is an alarm if they give it a chance under ALARM/(n + 10)
+NODES = 1024
+
+
+class Silence:
+    """The latest streak of trials with no hit (`way` = 1), or with nothing but hits (−1).
+
+    Like a rule, it is a function of the trials alone. It fits the model only for a streak that is long or has climbed.
+    """
+
+    def __init__(self, problem: Problem, way: int) -> None:
+        self._problem, self.way, self._response = problem, way, response_of(problem.target)
+        chance = self._response.sigmoid.chance
+        self._surprise = -math.log(1 - chance if way > 0 else chance) * problem.target.batch  # of a trial on target
+        self.start = self._seen = 0
+        self._farthest = -math.inf  # of way·x in the streak
+        self._fitted: tuple[int, Posterior] | None = None
+        self._verdict = (0, 0, False)
+
+    def stopped(self, trials: Trials, since: int = 0) -> bool:
+        """Only the trials from index `since` on are evidence."""
+        if trials.n > self._seen:
+            self._catch_up(trials)
+        start, first = self.start, max(self.start, since)
+        if not start or trials.n - first < FEWEST:
+            return False
+        bar = math.log((start + 10) / ALARM)
+        climbed = self._farthest - self.way * trials.row(start - 1)[0] > self._problem.spread
+        if not climbed and (trials.n - first) * self._surprise < bar / 2:
+            return False
+        known_first, known_n, known = self._verdict
+        if known_first != first or not (known or known_n == trials.n):
+            self._verdict = first, trials.n, -self._log_chance(trials, first) > bar
+        return self._verdict[2]
+
+    def farthest_allowed(self, trials: Trials) -> float:
+        """The level that a silent run may not pass: none of the streak, nor any that ever broke one, lay beyond it."""
+        hits, sizes = self._response.hits(trials.y[: self.start], trials.size[: self.start])
+        broke = trials.x[: self.start][hits > 0 if self.way > 0 else hits < sizes]
+        return self.way * min(self._farthest, float((self.way * broke).max()))
+
+    def _catch_up(self, trials: Trials) -> None:
+        farthest, index = -math.inf, trials.n
+        while index > self._seen:
+            x, y, size = trials.row(index - 1)
+            if self._response.breaks_streak(y, size, self.way):
+                self.start, self._farthest = index, -math.inf
+                break
+            farthest, index = max(farthest, self.way * x), index - 1
+        self._seen, self._farthest = trials.n, max(self._farthest, farthest)
+
+    def _log_chance(self, trials: Trials, first: int) -> float:
+        """Of the streak from `first` on, as the trials before it predict. A long run refits them each sixteenth."""
+        spare = max(self.start.bit_length() - 5, 0)
+        count = self.start >> spare << spare
+        if self._fitted is None or self._fitted[0] != count:
+            earlier = self._likelihood(trials.first(count))
+            self._fitted = count, settled(earlier, earlier.start(), NODES)
+        posterior, streak = self._fitted[1], self._likelihood(trials.chosen(slice(first, None)))
+        return float(np.log(np.vdot(posterior.mass, np.exp(streak(posterior.thresholds, posterior.spreads))) + 1e-300))
+
+    def _likelihood(self, trials: Trials) -> Binary:
+        hits, sizes = self._response.hits(trials.y, trials.size)
+        return Binary(self._response.sigmoid, Trials.of(self._problem.offsets(trials.x), hits, sizes))
+
+
+def after_silence(earlier: Estimate, count: int) -> Estimate:
+    """The estimate from the trials before a silence of `count` more, with its warning."""
+    cause = (
+        f"the last {count} responses all fell on one side, at levels where the earlier ones did not. "
+        "Check the sensor and the specimen. If both are sound, the threshold has moved."
+    )
+    if earlier.value is None:
+        message = "The run stopped responding before its trials could place a threshold."
+        return replace(earlier, status="too_few_trials", message=message, warnings=[f"stopped_responding: {cause}"])
+    return replace(earlier, warnings=[f"stopped_responding: {cause} The answer leaves them out.", *earlier.warnings])
