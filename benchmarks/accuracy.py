@@ -21,6 +21,7 @@ from accuracy_runs import (
     Cell,
     bound,
     estimates,
+    first_wrong,
     main,
     peers,
     spec_of,
@@ -47,12 +48,13 @@ def cells(scaled):
                     flush=True,
                 )
     ratios = [ours[key].rmse / min(tools.values()) for key, tools in theirs.items()]
-    _, coverage, width, failed = np.array([ours[key] for key in theirs]).T
+    _, coverage, width, failed, spreads, _ = np.array([ours[key] for key in theirs]).T
     print(f"RMSE ratio: geometric mean {statistics.geometric_mean(ratios):.3f}, worst {max(ratios):.3f}")
     print(f"No estimate: {failed.mean():.2%}, worst {failed.max():.1%}")
     print(f"Coverage: mean {coverage.mean():.1%}, worst {coverage.min():.1%}")
-    print(f"Width: median {np.median(width):.2f}, worst {width.max():.2f}, over 1.6 in {(width > 1.6).sum()} cells")
-    for topic in ("drift", "fit", "extrapolation"):
+    print(f"Coverage of the spread: mean {spreads.mean():.1%}, worst {spreads.min():.1%}")
+    print(f"Median width: geometric mean {statistics.geometric_mean(width):.3f}")
+    for topic in ("drift", "fit", "extrapolation", "slope", "stopped_responding"):
         print(f"False alarms of {topic}: {np.mean([topic in topics for topics in warned]):.1%}")
     tail = [Cell("normal", *guess, 0.9) for guess in GUESSES]
     half, whole = np.mean([(ours[cell, 20].rmse, theirs[cell, 40]["3pod"]) for cell in tail], axis=0)
@@ -105,21 +107,22 @@ def responses(scaled):
             _report(f"{name}, guess {guess}, spread {spread}", spec_of(target, guess, spread), trials, scaled(400))
 
 
-def _first_wrong(truth, x, trial, rng):
-    return truth.respond(x) if trial else 0
-
-
 def recovery(scaled):
     """RMSE after 50 trials from a bad start, over the bound for 40."""
-    starts = {"a good start": (11, 1), "100 spreads off": (110, 1), "50 times steeper": (45, 50)}
+    starts = {
+        "a good start": (11, 1),
+        "100 spreads over": (110, 1),
+        "100 spreads under": (-90, 1),
+        "50 times steeper": (45, 50),
+    }
     for name, target in TARGETS.items():
         for start, (guess, spread) in (starts | {"50 times flatter": (10.5, 0.02)}).items():
             _report(f"{name}, {start}", spec_of(target, guess, spread), 50, scaled(300), against=40)
         _report(
-            f"{name}, first response wrong", spec_of(target, 13, 1), 50, scaled(300), against=40, respond=_first_wrong
+            f"{name}, first response wrong", spec_of(target, 13, 1), 50, scaled(300), against=40, respond=first_wrong
         )
     easy_miss = spec_of(TWO_CHOICE, 14, 1)
-    _report("2AFC, first response wrong (90 and 80)", easy_miss, 90, scaled(300), against=80, respond=_first_wrong)
+    _report("2AFC, first response wrong (90 and 80)", easy_miss, 90, scaled(300), against=80, respond=first_wrong)
 
 
 def shapes(scaled):

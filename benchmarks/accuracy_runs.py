@@ -1,4 +1,4 @@
-"""Seeded runs through limen.Search and their summaries, for accuracy.py and honesty.py."""
+"""Seeded runs through limen.Search and their summaries, for accuracy.py, honesty.py and calibration.py."""
 
 import argparse
 import csv
@@ -13,6 +13,7 @@ from limen.controller.spec import parse_spec
 from limen.simulators.truth import SHAPES, Truth
 
 ROOT = 10.0
+SEED = 1986  # calibration.py has its own
 BINARY = {"p": 0.5}
 TWO_CHOICE = {"p": 0.75, "guess_rate": 0.5, "lapse_rate": 0.02}
 COUNT = {"p": 5, "response": "count"}
@@ -24,18 +25,40 @@ GUESSES = [(10, 1), (11, 0.5), (9, 2), (11, 4), (16, 1)]  # of the true mean, 10
 class Summary(NamedTuple):
     rmse: float
     coverage: float
-    width: float  # the median, over 3.92·RMSE
+    width: float  # the median, in true spreads
     failed: float
+    spread_coverage: float
+    worst: float  # the largest error
 
 
 def summary(estimates, root=ROOT):
-    found = np.array([(e.value, e.low, e.high) for e in estimates if e.status == "ok"]).reshape(-1, 3) - root
-    if not len(found):
-        return Summary(math.nan, math.nan, math.nan, 1.0)
-    error, low, high = found.T
-    rmse = math.sqrt(np.mean(error**2))
-    covered = np.mean((low <= 0) & (high >= 0))
-    return Summary(rmse, covered, np.median(high - low) / (3.92 * rmse), 1 - len(found) / len(estimates))
+    """A side that was not asked for is unbounded. The true spread is 1."""
+    answers = [e for e in estimates if e.status == "ok"]
+    if not answers:
+        return Summary(math.nan, math.nan, math.nan, 1.0, math.nan, math.nan)
+    error, low, high = np.array([(e.value, e.low, e.high) for e in answers], float).T - root
+    covered = np.mean(~(low > 0) & ~(high < 0))
+    spreads = np.mean([e.spread_low <= 1 <= e.spread_high for e in answers])
+    rmse, failed = math.sqrt(np.mean(error**2)), 1 - len(answers) / len(estimates)
+    return Summary(rmse, covered, np.median(high - low), failed, spreads, np.abs(error).max())
+
+
+def warned(estimates, *topics):
+    return np.mean([any(warning.startswith(topics) for warning in e.warnings) for e in estimates])
+
+
+def levels(search):
+    """Those given, for a rising curve on a linear scale."""
+    return search._track.trials.x
+
+
+def moved(level):
+    """A `respond` for which a stimulus x in a trial acts as `level(x, trial)` would."""
+    return lambda truth, x, trial, rng: truth.respond(level(x, trial))
+
+
+def first_wrong(truth, x, trial, rng):
+    return truth.respond(x) if trial else 0
 
 
 def spec_of(target, guess, spread, *, limits=None, rule="auto", stop=None, **truth):
@@ -44,10 +67,10 @@ def spec_of(target, guess, spread, *, limits=None, rule="auto", stop=None, **tru
     return parse_spec({"target": target, "stimulus": stimulus, "rule": {"name": rule}, **tables})
 
 
-def searches(spec, trials, runs, respond=None):
+def searches(spec, trials, runs, respond=None, seed=SEED):
     """Finished searches. `respond(truth, x, trial, rng)` stands in for the spec's true curve."""
     for run in range(runs):
-        rng = np.random.default_rng([1986, run])
+        rng = np.random.default_rng([seed, run])
         search, truth = limen.Search(spec), Truth(spec, rng)
         while search.trials < trials and not search.finished:
             x = search.ask()
@@ -55,8 +78,8 @@ def searches(spec, trials, runs, respond=None):
         yield search
 
 
-def estimates(spec, trials, runs, respond=None):
-    return [search.estimate() for search in searches(spec, trials, runs, respond)]
+def estimates(spec, trials, runs, respond=None, seed=SEED):
+    return [search.estimate() for search in searches(spec, trials, runs, respond, seed)]
 
 
 def bound(spec, trials):

@@ -22,6 +22,7 @@ class Residuals(NamedTuple):
     scores: Array
     information: Array
     weights: Array
+    least_chance: Array  # of any one of its binary responses
 
 
 class Sigmoid:
@@ -63,7 +64,7 @@ class Sigmoid:
         levels = np.ones((len(t), 2))
         levels[:, 0] = t
         z: Array = levels @ lines
-        z.clip(-30, 30, out=z)
+        np.minimum(np.maximum(z, -30, out=z), 30, out=z)
         for shape, rows in zip(self._shapes, z, strict=False):
             shape.cdf(rows)
         z *= self.span
@@ -117,28 +118,28 @@ class Binary:
             sigmoid.frame(self._rate),
             sigmoid.log_flat(self.hits / dispersion, self.misses / dispersion),
         )
-        self._rows = self._pooled(np.zeros(trials.n, np.intp))
+        self._rows = self._pooled(np.zeros(trials.n, np.intp), 1)
 
-    def _pooled(self, blocks: Indices) -> tuple[Array, Array, Indices]:
-        """Hits are in the even groups, and misses in the odd ones."""
+    def _pooled(self, blocks: Indices, count: int) -> tuple[Array, Array, Indices]:
+        """The hits of each of `count` blocks are a group, and the groups of misses follow."""
         t, hits, sizes = self.trials.x, self.trials.y, self.trials.size
         counts = np.concatenate([hits, sizes - hits]) / self.dispersion
-        return pooled_by_level(np.concatenate([t, t]), counts, np.concatenate([2 * blocks, 2 * blocks + 1]))
+        return pooled_by_level(np.concatenate([t, t]), counts, np.concatenate([blocks, blocks + count]))
 
-    def _log_chances(self, t: Array, groups: Indices, thresholds: Array, spreads: Array) -> Array:
+    def _log_chances(self, t: Array, first_miss: np.intp, thresholds: Array, spreads: Array) -> Array:
         chances = self.sigmoid.chances(t, thresholds, spreads)
-        np.subtract(1, chances, out=chances, where=(groups % 2 == 1)[:, None])
+        np.subtract(1, chances[:, first_miss:], out=chances[:, first_miss:])
         return np.log(chances, out=chances)
 
     def __call__(self, thresholds: Array, spreads: Array) -> Array:
         t, counts, groups = self._rows
-        return counts @ self._log_chances(t, groups, thresholds, spreads)
+        return counts @ self._log_chances(t, groups.searchsorted(1), thresholds, spreads)
 
     def by_block(self, blocks: Indices, thresholds: Array, spreads: Array) -> Array:
         """The log-likelihood of each block of trials, for one row of curves."""
-        t, counts, groups = self._pooled(blocks)
-        members = groups // 2 == np.arange(blocks[-1] + 1)[:, None]
-        return (members * counts) @ self._log_chances(t, groups, thresholds, spreads)[0]  # type: ignore[no-any-return]
+        t, counts, groups = self._pooled(blocks, count := int(blocks[-1]) + 1)
+        members = counts * (groups % count == np.arange(count)[:, None])
+        return np.asarray(members @ self._log_chances(t, groups.searchsorted(count), thresholds, spreads)[0])
 
     def start(self) -> Window:
         """Where the running sum of excess hits turns, and how far the levels lie from there."""
@@ -160,4 +161,5 @@ class Binary:
         hits, sizes = self.trials.y, self.trials.size
         chances, nudged = self.mean(np.concatenate([u, u + 1e-4]), shapes).reshape(2, -1)
         slopes, errors, variances = (nudged - chances) * 1e4, hits - sizes * chances, chances * (1 - chances)
-        return Residuals(errors * slopes / variances, sizes * slopes**2 / variances, np.ones_like(u))
+        least = np.minimum(np.where(hits > 0, chances, 1), np.where(hits < sizes, 1 - chances, 1))
+        return Residuals(errors * slopes / variances, sizes * slopes**2 / variances, np.ones_like(u), least)

@@ -1,6 +1,5 @@
 """Warnings that go with an answer. Each function gives a sentence, or nothing."""
 
-
 import numpy as np
 from scipy import special
 
@@ -15,7 +14,7 @@ FIT_CHANCE = 0.005  # the nominal false-alarm rate of each test
 
 def bent(fit: Inference) -> bool:
     """The score test for a square and a cubic term, which would give the curve another shape than the model's."""
-    scores, information, weights = fit.residuals
+    scores, information, weights, _ = fit.residuals
     if fit.trials.n < FEWEST or not (total := float(information.sum())) > 0:
         return False
     u = fit.distances - information @ fit.distances / total
@@ -37,12 +36,10 @@ def misfit(problem: Problem, trials: Trials, fit: Inference, is_bent: bool) -> s
         return f"a response at {level} lies far from the rest and was left out. Check it."
     if (dispersion := likelihood.dispersion) > 1.5 and special.chdtrc(freedom, freedom * dispersion) < FIT_CHANCE:
         return f"the variance is {dispersion:.2g} times that of {fit.response.scatter}. The interval allows for it."
-    if not fit.response.regression and trials.n < 1000:
-        chances, p = fit.mean(fit.trials.x), fit.response.p
-        least = np.minimum(np.where(trials.y > 0, chances, 1), np.where(trials.y < trials.size, 1 - chances, 1))
-        if least.min() < 4 / 3 * SLIP * min(p, 1 - p) / dispersion:  # a slip explains it far better than the curve does
-            level = level_text(problem, trials.x[least.argmin()])
-            return f"a response at {level} contradicts the rest. Check it, or set target.lapse_rate or guess_rate."
+    chances, p = fit.residuals.least_chance, fit.response.sigmoid.chance
+    if trials.n < 1000 and chances.min() * dispersion < 4 / 3 * SLIP * min(p, 1 - p):  # it was most likely a slip
+        level = level_text(problem, trials.x[chances.argmin()])
+        return f"a response at {level} contradicts the rest. Check it, or set target.lapse_rate or guess_rate."
     if is_bent:
         return "the curve has another shape than the model's. Trust the answer only if many trials lie close to it."
     return ""

@@ -1,5 +1,7 @@
 """limen's answer from any rule's trials."""
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -14,6 +16,11 @@ from limen.controller.spec import Question
 
 ASIDE = 0.05  # with a smaller share of the levels on one side, the threshold rests on the curve's shape
 NEAREST = 0.4  # the share of the trials that then places it, if that shape is wrong
+
+UNTESTED = (
+    "slope: these levels show no clear rise, so the answer rests on the slope or spread that the search was given. "
+    "Give some levels well to each side."
+)
 
 
 class Fitted:
@@ -71,6 +78,10 @@ class Fitted:
         """In working coordinates, with that much of the posterior beyond each."""
         problem, fit = self._problem, self.near
         low, high = fit.thresholds(np.array([tail, 1 - tail]))
+        t, y, size = fit.trials.x, fit.sides.trials.y, fit.sides.trials.size
+        last_miss, first_hit = t[y < size].max(initial=-math.inf), t[y > 0].min(initial=math.inf)
+        if not fit.response.regression and -math.inf < last_miss < first_hit < math.inf:
+            low, high = min(low, float(last_miss)), max(high, float(first_hit))  # a step may lie anywhere in the gap
         if self.shifts is not None:
             low, high = low + float(self.shifts.min()), high + float(self.shifts.max())
         rounding = FINEST * (1 + abs(fit.threshold))
@@ -101,9 +112,3 @@ def estimate(
         if found.value is not None and fitted.whole.log_bayes_factor < (FLAT if probed else SHOWN):
             found = replace(found, warnings=[*found.warnings, UNTESTED])
     return replace(found, p=p, bound=question.bound, confidence=question.confidence)
-
-
-UNTESTED = (
-    "slope: these levels show no clear rise, so the answer rests on the slope or spread that the search was given. "
-    "Give some levels well to each side."
-)

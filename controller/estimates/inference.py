@@ -6,12 +6,12 @@ import numpy as np
 from scipy import special
 
 from limen.controller.estimates.binary import Binary
-from limen.controller.estimates.posterior import ONE_SIGMA, Posterior, quantiles, settled
+from limen.controller.estimates.posterior import ONE_SIGMA, Marginal, Posterior, settled
 from limen.controller.estimates.problem import Array, Trials
 from limen.controller.estimates.regression import Flanked, Regression, regression
 from limen.controller.estimates.responses import Response
 
-COARSE, FINE = 256, 1024  # nodes that find the mass, and that measure it
+NODES, FEW_NODES = 768, 192  # for an answer, and for saying roughly where it is
 FEWEST_BATCHES = 4
 
 
@@ -20,30 +20,32 @@ class Inference:
 
     def __init__(self, response: Response, trials: Trials) -> None:
         self.response, self.trials = response, trials
-        self.sides = sides = Binary(response.sigmoid, response.dichotomised(trials))
-        coarse = settled(sides, sides.start(), COARSE)
-        window = coarse.next_window()
-        if response.regression:
-            # The side of the target on which each response fell says where to look, and the values there say the rest.
-            threshold, spread, *_ = coarse.loss()
-            near = window._replace(level=threshold)
-            line = regression(response.regression, response.p, trials, near, spread * response.sigmoid.scale)
-            flanked = Flanked(line, sides)
-            self._fit(line, settled(flanked, line.start(), FINE))
-            self.log_bayes_factor = max(
-                self.posterior.log_evidence - flanked.log_flat, coarse.log_evidence - sides.log_flat
-            )
-            return
-        self._fit(sides, Posterior(sides, window, FINE))
+        self.sides = Binary(response.sigmoid, response.dichotomised(trials))
+        self.log_bayes_factor = self._fit_values(response.regression) if response.regression else self._fit_binary()
+
+    def _fit_binary(self) -> float:
+        likelihood = self.sides
+        self._fit(likelihood, settled(likelihood, likelihood.start(), NODES))
         if (dispersion := self._batch_dispersion()) > 1:
-            sides = Binary(response.sigmoid, trials, dispersion)
-            self._fit(sides, settled(sides, window, FINE))
-        self.log_bayes_factor = self.posterior.log_evidence - sides.log_flat
+            likelihood = Binary(self.response.sigmoid, self.trials, dispersion)
+            self._fit(likelihood, settled(likelihood, self.posterior.window, NODES))
+        return self.posterior.log_evidence - likelihood.log_flat
+
+    def _fit_values(self, kind: type[Regression]) -> float:
+        """The side of the target on which each response fell says where to look, and the values there say the rest."""
+        rough = settled(self.sides, self.sides.start(), FEW_NODES)
+        threshold, spread, *_ = rough.loss()
+        near = rough.window._replace(level=threshold)
+        line = regression(kind, self.response.p, self.trials, near, spread * self.response.sigmoid.scale)
+        flanked = Flanked(line, self.sides)
+        self._fit(line, settled(flanked, line.start(), NODES))
+        return max(self.posterior.log_evidence - flanked.log_flat, rough.log_evidence - self.sides.log_flat)
 
     def _fit(self, likelihood: Binary | Regression, posterior: Posterior) -> None:
         self.likelihood, self.posterior, self._shapes = likelihood, posterior, posterior.mass.sum(axis=1)
         self.threshold = posterior.loss().threshold
-        [self.spread] = quantiles(posterior.spreads, posterior.mass, np.array([0.5]))
+        self._log_spreads = Marginal(posterior.log_spreads)
+        self.spread = math.exp(self._log_spreads.quantiles(posterior.mass, ONE_SIGMA)[1])
         self.distances = ((self.trials.x - self.threshold) / self.spread).clip(-1e9, 1e9)
         self.residuals = likelihood.residuals(self.distances, self._shapes)
 
@@ -70,10 +72,10 @@ class Inference:
 
     def thresholds(self, shares: Array) -> list[float]:
         """Quantiles of the threshold."""
-        return quantiles(self.posterior.thresholds, self.posterior.mass, shares)
+        return self.posterior.threshold_marginal.quantiles(self.posterior.mass, shares)
 
     def spreads(self, shares: Array) -> list[float]:
         """Quantiles of the spread. That of measurements is also as uncertain as their noise is."""
-        z, logs = special.ndtri(shares), quantiles(self.posterior.log_spreads, self.posterior.mass, shares)
+        z, logs = special.ndtri(shares), self._log_spreads.quantiles(self.posterior.mass, shares)
         departures = np.hypot(np.array(logs) - math.log(self.spread), z * self.likelihood.spread_error)
         return [self.spread * math.exp(each) for each in np.sign(z) * departures]

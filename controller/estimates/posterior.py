@@ -77,11 +77,11 @@ def spread_prior(log_spreads: Array) -> Array:
 
 
 def threshold_prior(frame: Frame, thresholds: Array, spreads: Array) -> Array:
-    """The density of shape and threshold, given the spread. It is Cauchy's, so a wrong guess is soon given up."""
+    """The density of the threshold, given spread and shape. It is Cauchy's, so a wrong guess is soon given up."""
     half = (frame.guessed - frame.middle) / 2  # a guess far out in a tail is half a guess at the curve's middle
     errors = thresholds + spreads * (frame.guessed - half) + half
     squares = (GUESS_GROWTH * spreads) ** 2 + (GUESS_SCALE**2 + half * half)
-    return np.sqrt(squares) / (squares + errors * errors) * (frame.prior / math.pi)
+    return np.sqrt(squares) / (math.pi * (squares + errors * errors))
 
 
 @functools.cache
@@ -95,11 +95,16 @@ def _lattice(shapes: int, nodes: int) -> tuple[Array, Array, Array]:
     return across, down, areas
 
 
-def quantiles(values: Array, mass: Array, shares: Array) -> list[float]:
-    order = values.argsort(axis=None)
-    mass = mass.take(order)
-    totals = mass.cumsum()
-    return np.interp(shares * totals[-1], totals - mass / 2, values.take(order)).tolist()  # type: ignore[no-any-return]
+class Marginal:
+    """One quantity's value at each node, sorted once for any number of quantiles."""
+
+    def __init__(self, values: Array) -> None:
+        self._order = values.argsort(axis=None)
+        self._values = values.take(self._order)
+
+    def quantiles(self, mass: Array, shares: Array) -> list[float]:
+        mass = mass.take(self._order)
+        return np.interp(shares, mass.cumsum() - mass / 2, self._values).tolist()  # type: ignore[no-any-return]
 
 
 class Loss(NamedTuple):
@@ -125,8 +130,8 @@ class Posterior:
         self.log_spreads = window.log_spread_sd * down + (window.log_spread + np.log(frame.stretch))
         self.spreads = np.exp(self.log_spreads)
         self.thresholds = self._levels - self.spreads * frame.pivot
-        self._spread_prior = spread_prior(self.log_spreads)
-        prior = self._spread_prior * threshold_prior(frame, self.thresholds, self.spreads)
+        self._expected = frame.prior * spread_prior(self.log_spreads)  # how far the spec led one to expect each
+        prior = self._expected * threshold_prior(frame, self.thresholds, self.spreads)
         self.mass = prior * areas * widths * window.log_spread_sd
         self.log_evidence = 0.0  # of the likelihood, averaged over the prior
         self.update(likelihood(self.thresholds, self.spreads))
@@ -138,24 +143,30 @@ class Posterior:
         self.mass = np.maximum(mass / total, 1e-100)
         self.log_evidence += top + math.log(total)
 
+    @functools.cached_property
+    def threshold_marginal(self) -> Marginal:
+        return Marginal(self.thresholds)
+
     @property
     def effective_nodes(self) -> float:
         return 1 / float(np.vdot(self.mass, self.mass))
 
     def next_window(self) -> Window:
         window = self.window
-        low, level, high = quantiles(self._levels, self.mass, ONE_SIGMA)
-        least, middle, most = (window.log_spread_sd * each for each in quantiles(self._down, self.mass, ONE_SIGMA))
+        low, level, high = Marginal(self._levels).quantiles(self.mass, ONE_SIGMA)
+        least, middle, most = (
+            window.log_spread_sd * each for each in Marginal(self._down).quantiles(self.mass, ONE_SIGMA)
+        )
         return window.moved_to(Window(level, (high - low) / 2, window.log_spread + middle, (most - least) / 2))
 
     def loss(self) -> Loss:
-        """An error counts in terms of its curve's spread, and for more if the spec gave cause to expect that spread.
+        """An error counts in terms of its curve's spread, and for more if the spec gave cause to expect that curve.
 
         No spread counts as finer than the threshold is resolved, and all gross errors count alike.
         """
-        low, median, high = quantiles(self.thresholds, self.mass, ONE_SIGMA)
+        low, median, high = self.threshold_marginal.quantiles(self.mass, ONE_SIGMA)
         sd = (high - low) / 2 + FINEST * (1 + abs(median))
-        weights = self.mass * self._spread_prior * (self.spreads**2 + (RESOLVED * sd) ** 2) ** (-LOSS_POWER / 2)
+        weights = self.mass * self._expected * (self.spreads**2 + (RESOLVED * sd) ** 2) ** (-LOSS_POWER / 2)
         weights /= weights.sum()
         errors = np.minimum(np.maximum(self.thresholds - median, -GROSS * sd), GROSS * sd)
         shift = float(np.vdot(weights, errors))

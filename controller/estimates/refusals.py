@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from limen.controller.estimates.inference import Inference
 from limen.controller.estimates.limits import Limit
@@ -36,7 +37,7 @@ def refusal(problem: Problem, trials: Trials, fit: Inference, *, probed: bool) -
     """`probed` says that the rule has sought the curve's rise, so that not finding one counts against it."""
     least, most = float(trials.x.min()), float(trials.x.max())
     threshold, evidence = problem.guess + problem.spread * fit.threshold, fit.log_bayes_factor
-    needed = FLAT / fit.response.sigmoid.span if probed and trials.n >= TESTED else FLAT_UNTESTED
+    needed = FLAT / math.sqrt(fit.response.sigmoid.span) if probed and trials.n >= TESTED else FLAT_UNTESTED
     if fit.distances.min() > 0.5 or fit.distances.max() < -0.5:  # a curve is not followed far if flat fits better
         needed = 0.0
     flat = least == most or evidence < needed
@@ -47,20 +48,46 @@ def refusal(problem: Problem, trials: Trials, fit: Inference, *, probed: bool) -
     limited = bool(way) and way * farthest >= way * (problem.high if way > 0 else problem.low)
     if trials.n < PATIENCE and not limited:
         return TOO_FEW
-    span = " to ".join(level_text(problem, t) for t in sorted((least, most), reverse=problem.axis.sign < 0))
-    if least < most and _rank_correlation(trials) < -2.5:
-        moves, other = ("falls", "falling") if problem.axis.sign > 0 else ("rises", "rising")
-        advice = f'Set target.direction = "{other}", or check how the response is coded.'
-        return Estimate(status="no_slope", message=f"From {span} the response {moves} as the level grows. {advice}")
+    if reversed_curve := _reversal(problem, trials):
+        return reversed_curve
     if way:
         return Estimate(status="out_of_range", message=_beyond(problem, way, seen, farthest, limited))
     if least == most:
         message = f"Every trial was at {level_text(problem, least)}, so no slope can show. Give other levels too."
     else:
         message = (
-            f"From {span} the response does not clearly change with the level. Check that the stimulus reaches "
-            "the specimen and that the response is read. If the curve is just very shallow, raise stimulus.spread."
+            f"From {_span(problem, trials)} the response does not clearly change with the level. "
+            "Check that the stimulus reaches the specimen and that the response is read. "
+            "If the curve is just very shallow, raise stimulus.spread."
         )
+    return Estimate(status="no_slope", message=message)
+
+
+def after_silence(problem: Problem, trials: Trials, sound: int, earlier: Estimate) -> Estimate:
+    """The estimate of a run that stopped responding, from that of its first `sound` trials."""
+    warning = (
+        f"stopped_responding: the last {trials.n - sound} responses all fell on one side, at levels where the earlier "
+        "ones did not. Check the sensor and the specimen. If both are sound, the threshold has moved."
+    )
+    if earlier.value is not None and sound >= PATIENCE:
+        return replace(earlier, warnings=[f"{warning} The answer is from the trials before.", *earlier.warnings])
+    message = "The run stopped responding before its trials could place a threshold. Check the sensor and its wiring."
+    found = _reversal(problem, trials) or Estimate(status="no_slope", message=message)
+    return replace(found, p=earlier.p, bound=earlier.bound, confidence=earlier.confidence, warnings=[warning])
+
+
+def _span(problem: Problem, trials: Trials) -> str:
+    return " to ".join(level_text(problem, t) for t in (trials.x.min(), trials.x.max())[:: int(problem.axis.sign)])
+
+
+def _reversal(problem: Problem, trials: Trials) -> Estimate | None:
+    if _rank_correlation(trials) > -2.5:
+        return None
+    moves, other = ("falls", "falling") if problem.axis.sign > 0 else ("rises", "rising")
+    message = (
+        f"From {_span(problem, trials)} the response {moves} as the level grows. "
+        f'Set target.direction = "{other}", or check how the response is coded.'
+    )
     return Estimate(status="no_slope", message=message)
 
 

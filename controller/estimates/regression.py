@@ -108,7 +108,7 @@ class Regression(ABC):
     def residuals(self, u: Array, shapes: Array) -> Residuals:
         found, unit = np.zeros((3, len(u))), self._rate * self.dispersion / self.variance
         found[:, self._kept] = unit * self._scores, unit * self._rate * self._information, self._weights
-        return Residuals(*found)
+        return Residuals(found[0], found[1], found[2], np.ones_like(u))
 
     @property
     def dispersion(self) -> float:
@@ -139,7 +139,7 @@ class Counts(Regression):
         return self._p * self.model.mean(u)
 
     def deviances(self) -> Array:
-        return np.asarray(2 * special.kl_div(self._trials.y, np.maximum(self._information, 1e-300)))
+        return np.minimum(2 * special.kl_div(self._trials.y, np.maximum(self._information, 1e-300)), 1e200)
 
     def __call__(self, thresholds: Array, spreads: Array) -> Array:
         t, y, size = self._trials.x, self._trials.y, self._trials.size

@@ -1,5 +1,7 @@
 """What differs between the kinds of response."""
 
+import functools
+
 import numpy as np
 
 from limen.controller.estimates.binary import Sigmoid, count_sigmoid
@@ -57,6 +59,7 @@ class _Continuous(Response):
         return np.heaviside(y - size * self.p, 0.5), np.ones_like(y)
 
 
+@functools.lru_cache(64)
 def response_of(target: Target, p: float | None = None) -> Response:
     kind = {"binary": Response, "count": _Count, "continuous": _Continuous}[target.response]
     return kind(target, target.p if p is None else p)

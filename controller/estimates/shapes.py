@@ -57,8 +57,8 @@ def _gumbel_min(z: Array) -> None:
 
 
 SHAPES = {
-    "normal": Shape(_normal, _normal_quantile, 0.35),
-    "logistic": Shape(_logistic, lambda q: _logit(q) / _LOGISTIC_RATE, 0.35),
-    "gumbel-min": Shape(_gumbel_min, lambda q: math.log(-math.log1p(-q)) / _GUMBEL_RATE, 0.15),
-    "gumbel-max": Shape(_gumbel_max, lambda q: -math.log(-math.log(q)) / _GUMBEL_RATE, 0.15),
+    "normal": Shape(_normal, _normal_quantile, 0.3),
+    "logistic": Shape(_logistic, lambda q: _logit(q) / _LOGISTIC_RATE, 0.3),
+    "gumbel-min": Shape(_gumbel_min, lambda q: math.log(-math.log1p(-q)) / _GUMBEL_RATE, 0.2),
+    "gumbel-max": Shape(_gumbel_max, lambda q: -math.log(-math.log(q)) / _GUMBEL_RATE, 0.2),
 }

@@ -3,13 +3,11 @@
 import math
 
 import numpy as np
-from msgspec.structs import replace
 
 from limen.controller.estimates.binary import Binary
 from limen.controller.estimates.posterior import Posterior, settled
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.estimates.responses import response_of
-from limen.controller.results import Estimate
 
 FEWEST = 5  # trials in the streak
 ALARM = 0.02  # a streak after n trials is an alarm if they give it a chance under ALARM/(n + 10)
@@ -28,7 +26,7 @@ class Silence:
         self._surprise = -math.log(1 - chance if way > 0 else chance) * problem.target.batch  # of a trial on target
         self.start = self._seen = 0
         self._farthest = -math.inf  # of way·x in the streak
-        self._fitted: tuple[int, Posterior] | None = None
+        self._fitted: tuple[int, Posterior | None] | None = None
         self._verdict = (0, 0, False)
 
     def stopped(self, trials: Trials, since: int = 0) -> bool:
@@ -69,22 +67,13 @@ class Silence:
         count = self.start >> spare << spare
         if self._fitted is None or self._fitted[0] != count:
             earlier = self._likelihood(trials.first(count))
-            self._fitted = count, settled(earlier, earlier.start(), NODES)
-        posterior, streak = self._fitted[1], self._likelihood(trials.chosen(slice(first, None)))
+            established = (earlier.hits if self.way > 0 else earlier.misses) >= 2  # a single one may have been a slip
+            self._fitted = count, settled(earlier, earlier.start(), NODES) if established else None
+        if (posterior := self._fitted[1]) is None:
+            return 0.0
+        streak = self._likelihood(trials.chosen(slice(first, None)))
         return float(np.log(np.vdot(posterior.mass, np.exp(streak(posterior.thresholds, posterior.spreads))) + 1e-300))
 
     def _likelihood(self, trials: Trials) -> Binary:
         hits, sizes = self._response.hits(trials.y, trials.size)
         return Binary(self._response.sigmoid, Trials.of(self._problem.offsets(trials.x), hits, sizes))
-
-
-def after_silence(earlier: Estimate, count: int) -> Estimate:
-    """The estimate from the trials before a silence of `count` more, with its warning."""
-    cause = (
-        f"the last {count} responses all fell on one side, at levels where the earlier ones did not. "
-        "Check the sensor and the specimen. If both are sound, the threshold has moved."
-    )
-    if earlier.value is None:
-        message = "The run stopped responding before its trials could place a threshold."
-        return replace(earlier, status="too_few_trials", message=message, warnings=[f"stopped_responding: {cause}"])
-    return replace(earlier, warnings=[f"stopped_responding: {cause} The answer leaves them out.", *earlier.warnings])

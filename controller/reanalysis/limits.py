@@ -35,7 +35,7 @@ def _with_limits(rows: list[Row], curve: CurveFit, textbook: Estimate, shape: st
     if options.response == "binary":
         rates = {"guess_rate": options.guess_rate, "lapse_rate": options.lapse_rate}
         target |= rates | {"p": (1 + options.guess_rate - options.lapse_rate) / 2, "shape": shape}
-        spread = math.sqrt(np.average((t - centre) ** 2, weights=size))
+        spread = float(np.ptp(t)) / 2
     else:
         noise = math.sqrt(curve.dispersion) if options.response == "continuous" else 1.0
         centre, spread = axis.inward(value), max(noise / abs(curve.slope), 1e-6 * float(np.ptp(t)))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from limen.controller.estimates.binary import Binary
-from limen.controller.estimates.posterior import Loss, Posterior, Window, quantiles, settled
+from limen.controller.estimates.posterior import Loss, Marginal, Posterior, Window, settled
 from limen.controller.estimates.problem import FINEST, Array, Problem, Trials
 from limen.controller.estimates.responses import response_of
 
@@ -131,6 +131,6 @@ class Opening:
         """
         overdose = (OVERDOSE + max(middle - 1, 0)) * self._sigmoid.scale * posterior.spreads
         risk = np.array([OVERDOSE_RISK * self._sigmoid.span**2])
-        [safe] = quantiles(self._up * posterior.thresholds + overdose, posterior.mass, risk)
+        [safe] = Marginal(self._up * posterior.thresholds + overdose).quantiles(posterior.mass, risk)
         stride = max(FIRST_RISE, self._top if self._stride is None else self._stride)
         return min(max(safe, self._top), self._top + stride, HORIZON)

@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 from limen.controller.errors import InputError, SpecError
 from limen.controller.estimates.estimate import estimate
 from limen.controller.estimates.problem import Problem, Trials
-from limen.controller.estimates.silence import Silence, after_silence
+from limen.controller.estimates.refusals import after_silence
+from limen.controller.estimates.silence import Silence
 from limen.controller.results import Estimate
 from limen.controller.rules import make_rule
 from limen.controller.rules.registry import DEFAULT_RULE
@@ -98,15 +99,15 @@ class Track:
         """The estimate as of now, as a job that another thread can run while the search goes on."""
         if question.p is not None and (cause := self.spec.target.never_reaches(question.p)):
             raise InputError(cause)
-        trials = self.sound_trials()
-        silent = self.trials.n - trials.n
+        trials, everything = self.sound_trials(), self.trials.first(self.trials.n)
+        silent = trials.n < everything.n
         root, customary = (None, {}) if silent else (self.rule.root(self.trials), self.rule.customary(self.trials))
 
         def answer(question: Question) -> Estimate:
             targeted = question.p in (None, self.spec.target.p)
             found = estimate(self.problem, trials, question, root if targeted else None, probed=self.rule.probes)
             if silent:
-                return after_silence(found, silent)
+                return after_silence(self.problem, everything, trials.n, found)
             return replace(found, customary=customary) if targeted and found.value is not None else found
 
         return lambda: replace(answer(question), answers={each.name: answer(each) for each in self.spec.answers})

@@ -5,8 +5,7 @@ import pytest
 from auto.auto_runs import TARGETS, coverage, estimates, run, spec_of, told, warned
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
-
+from scipy import special
 
 LIMITS = {"guess": 10, "min": 6, "max": 14}
 
