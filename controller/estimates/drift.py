@@ -52,4 +52,5 @@ def drift(still: Inference) -> Array | None:
         path.append(np.average(spreads * _SHIFTS, weights=(states * backward).sum(axis=0)))
         backward = (backward * likelihood) @ transitions.transpose(0, 2, 1)
     shifts: Array = np.array(path[::-1])[blocks]
-    return shifts - float(shifts.mean())
+    # Levels that range far less than the move can't have followed it, so the misfit has another cause.
+    return shifts - float(shifts.mean()) if np.ptp(shifts) < 10 * np.ptp(still.trials.x) else None

@@ -12,7 +12,7 @@ from limen.controller.results import Estimate
 
 FEWEST = 5  # trials, or specimens in batches
 PATIENCE = 10  # trials; with fewer, finding nothing is no news
-FLAT, FLAT_UNTESTED = -1.0, -2.5  # log Bayes factors under which the curve is called flat
+FLAT, FLAT_UNTESTED = -0.7, -2.5  # log Bayes factors under which the curve is called flat
 SHOWN = math.log(3)  # and over which its rise is shown
 TESTED = 30
 

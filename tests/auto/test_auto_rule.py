@@ -139,7 +139,7 @@ def test_a_shelf_that_the_opening_took_for_the_root_is_left():
     assert min(run(spec, 2000, seed, shifted_in_the_opening)[0].ask() for seed in range(5)) > 9.5
 
 
-def test_its_constants_reach_the_spec_and_are_checked():
-    assert {"opening", "guess_doubt", "probe_until", "slope_share"} <= limen.Search(spec_of()).spec.rule.keys()
+def test_its_settings_reach_the_spec_and_are_checked():
+    assert {"name", "opening", "slope_share"} == limen.Search(spec_of()).spec.rule.keys()
     with pytest.raises(limen.LimenError, match=r"rule\.opening"):
         limen.Search(spec_of(rule={"opening": 0}))

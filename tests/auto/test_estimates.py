@@ -129,7 +129,7 @@ def test_a_bent_curve_is_a_poor_fit():
 def test_a_bent_curve_is_not_followed_far_beyond_the_levels():
     """A shelf at 0.8, and then a rise that is about to reach 0.9 at 10."""
     rates = {5: 0.4, 7: 0.82, 8: 0.8, 9: 0.78, 9.5: 0.78, 9.7: 0.84, 9.9: 0.88}
-    rows = [(x, i < 400 * rate) for i in np.random.default_rng(0).permutation(400) for x, rate in rates.items()]
+    rows = np.random.default_rng(0).permutation([(x, i < 400 * rate) for i in range(400) for x, rate in rates.items()])
     found = told(spec_of("tail"), rows).estimate()
     assert found.low < 10 < found.high and found.value < 10.3 and warned([found], "fit")
 

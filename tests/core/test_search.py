@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import limen
 from limen.controller.errors import FinishedError, ResponseError
 from limen.controller.rules import rule_names
+from limen.controller.search import Track
+from limen.controller.spec import parse_spec
 from limen.simulators import PLAIN
 
 BASE = {"target": {"p": 0.5}, "stimulus": {"guess": 10, "spread": 1}}
@@ -96,3 +98,19 @@ def test_limits_hold_for_the_number_on_the_wire(rule, stimulus, number, directio
 def test_an_answer_has_the_digits_that_its_interval_earns(numbers, text):
     value, low, high = numbers
     assert limen.Estimate(status="ok", value=value, low=low, high=high).describe("mA") == text
+
+
+@pytest.mark.parametrize("rule", ["robbins-monro", "canonical", "auto"])
+def test_advice_passes_its_audit_when_huge_responses_cancel(rule):
+    """A resumed run sums its trials in bulk, and the audit one at a time, so the two round differently."""
+    settings = {"name": rule} | ({"opening": 5} if rule == "auto" else {})
+    spec = parse_spec(BASE | {"target": {"p": 0, "response": "continuous"}, "rule": settings})
+    rng, audited = np.random.default_rng(0), Track(spec)
+    rows = [(rng.normal(10), y) for size in rng.uniform(1e29, 1e30, 15) for y in (size, rng.normal(), -size)]
+    for count, row in enumerate(rows, 1):
+        audited.record(*row, 1)
+        resumed = Track(spec)
+        for earlier in rows[:count]:
+            resumed.record(*earlier, 1)
+        assert audited.accepts(resumed.advice(), exact=False) and audited.accepts(resumed.advice(), exact=True)
+    assert not audited.accepts(audited.advice() + 1e20, exact=True)

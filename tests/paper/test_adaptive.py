@@ -23,15 +23,15 @@ def test_adaptive_link_rules_follow_the_plain_fit_or_the_fixed_slope(name, p, sc
     run = plain.search({"name": f"adaptive-{name}", "slope": 1 / scale}, p, spread=scale)
     x, y = np.empty((2, 0))
     for _ in range(30):
-        x = np.append(x, run.ask() / scale)
+        x = np.append(x, plain.advice(run) / scale)
         y = np.append(y, respond(x[-1]))
-        run.tell(y[-1])
+        run.tell(y[-1], plain.advice(run))
         if 0 < y.mean() < 1 and x[y == 1].min() < x[y == 0].max() and np.cov(x, y)[0, 1] > 0:
             height, slope = plain.fitted(lambda eta, y=y: f(0.5, -eta, y), x - x.mean(), [0, 0])
             aim = x.mean() + ({"logit": special.logit, "probit": special.ndtri}[name](p) - height) / slope
         else:
             aim = plain.solve(f, p, [0, *x], [p, *y])
-        assert run.ask() / scale == pytest.approx(truncated(aim, x[-1]), abs=1e-7)
+        assert plain.advice(run) / scale == pytest.approx(truncated(aim, x[-1]), abs=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -60,13 +60,13 @@ def test_least_squares_rules_follow_their_recursions(name, p, scale, seed, start
     run, respond = plain.search({"name": name, "slope": 0.25 / scale}, p, spread=scale), plain.logistic(seed, start)
     x, y = np.empty((2, 0))
     for n in range(1, 30):
-        x = np.append(x, run.ask() / scale)
+        x = np.append(x, plain.advice(run) / scale)
         y = np.append(y, respond(x[-1]))
-        run.tell(y[-1])
+        run.tell(y[-1], plain.advice(run))
         fitted = np.cov(x, y)[0, 1] / np.var(x, ddof=1) if np.ptp(y) else 0
         b = np.clip(fitted, 0.05, 1.25) if fitted > 0 else 0.25
         aim = x[-1] - (y[-1] - p) / (n * b) if name == "adaptive-robbins-monro" else x.mean() - (y.mean() - p) / b
-        assert run.ask() / scale == pytest.approx(truncated(aim, x[-1]), abs=1e-8)
+        assert plain.advice(run) / scale == pytest.approx(truncated(aim, x[-1]), abs=1e-8)
 
 
 @pytest.mark.parametrize("name", ["adaptive-robbins-monro", "iterated-least-squares"])

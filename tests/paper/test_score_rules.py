@@ -39,10 +39,10 @@ def check_against(f, rule, target, p, scale, responses):
     rule = {**rule, "slope": 1 / scale, "prior": [[2 * scale, 0], [4 * scale, 1]]}
     run = plain.search(rule, p, target=target, spread=scale)
     for response in responses:
-        x.append(run.ask() / scale)
+        x.append(plain.advice(run) / scale)
         y.append(response)
-        run.tell(response)
-        following = run.ask() / scale
+        run.tell(response, plain.advice(run))
+        following = plain.advice(run) / scale
         assert following == pytest.approx(plain.solve(f, p, x, y), abs=1e-9, rel=1e-14)
         assert (following - x[-1]) * (response - p) < 1e-11  # section 2: a step goes against the response
 

@@ -93,6 +93,13 @@ def test_bruceton_steps_and_reports_dixon_mood():
     )
 
 
+def test_dixon_mood_figures_are_absent_outside_their_formulas_range():
+    source = spec({"name": "bruceton", "step": 1})
+    narrow = [(10, 0), (11, 1)] * 6
+    assert {name for name in customary(source, narrow) if "dixon" in name} == {"dixon_mood_mean"}
+    assert set(customary(source, [*narrow, (7, 0), (13, 1)])) == {"mean_of_reversals"}
+
+
 @pytest.mark.parametrize(
     ("source", "responses", "expected"),
     [

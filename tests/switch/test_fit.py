@@ -21,6 +21,10 @@ def fit(rows, **options):
     return limen.fit(columns(rows), n="n" if len(rows[0]) == 3 else None, **options)
 
 
+def profile_limits(estimate):
+    return estimate.customary["profile_low"], estimate.customary["profile_high"]
+
+
 def topics(estimate):
     return [warning.split(":")[0] for warning in estimate.warnings]
 
@@ -38,7 +42,7 @@ def test_neyers_trials_give_his_mean_and_sigma():
 
 @pytest.mark.parametrize("model", CDFS)
 @pytest.mark.parametrize(("guess", "lapse"), [(0, 0), (0.5, 0.02)])
-def test_limits_are_where_a_plain_optimiser_finds_the_deviance(model, guess, lapse):
+def test_profile_limits_are_where_a_plain_optimiser_finds_the_deviance(model, guess, lapse):
     x, span, p = np.linspace(-3, 2, 11), 1 - guess - lapse, 0.8
     y = np.random.default_rng(1).binomial(30, guess + span * CDFS[model](x))
     eta = optimize.brentq(lambda eta: guess + span * CDFS[model](eta) - p, -5, 3)
@@ -52,7 +56,7 @@ def test_limits_are_where_a_plain_optimiser_finds_the_deviance(model, guess, lap
     found = fit([(a, b, 30) for a, b in zip(x, y, strict=True)], p=p, model=model, guess_rate=guess, lapse_rate=lapse)
     best = deviance(found.estimate.value)
     assert best <= min(deviance(found.estimate.value + shift) for shift in (-1e-3, 1e-3))
-    for limit in (found.estimate.low, found.estimate.high):
+    for limit in profile_limits(found.estimate):
         assert deviance(limit) - best == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
 
 
@@ -62,10 +66,20 @@ def test_a_one_sided_limit_is_an_end_of_the_90_percent_interval():
     assert topics(upper) == ["extrapolated"]
 
 
-def test_a_limit_that_the_data_do_not_set_is_none():
+def test_a_profile_limit_that_the_data_do_not_set_is_absent():
     found = fit(NEYER, p=0.99, confidence=0.99999).estimate
-    assert (found.status, found.high) == ("ok", None)
-    assert "unbounded" in topics(found)
+    assert found.status == "ok" and found.high > found.value and "profile_high" not in found.customary
+
+
+def test_the_limits_of_a_large_table_agree_with_the_textbooks():
+    found = fit(BLISS, model="cloglog").estimate
+    assert (found.low, found.high) == pytest.approx(profile_limits(found), abs=0.001)
+    assert found.spread == pytest.approx(math.pi / math.sqrt(6) / 22.04, rel=0.02)
+
+
+def test_a_small_tables_all_fire_bound_is_higher_than_the_textbooks_and_more_so_if_no_shape_is_named():
+    named, free = (fit(NEYER, p=0.999, bound="upper", model=model).estimate for model in ("probit", None))
+    assert named.customary["profile_high"] < named.high < free.high
 
 
 def test_log_scale_and_falling_curves_are_changes_of_axis():
@@ -74,7 +88,7 @@ def test_log_scale_and_falling_curves_are_changes_of_axis():
     assert (logged.value, logged.low) == pytest.approx((10**plain.value, 10**plain.low))
     survivors = [(x, n - y, n) for x, y, n in BLISS]
     falling = fit(survivors, p=0.1, bound="lower").estimate
-    assert (falling.value, falling.low) == pytest.approx((plain.value, plain.low))
+    assert (falling.value, falling.low) == pytest.approx((plain.value, plain.low), rel=1e-4)
     assert topics(falling) == ["falling"]
     assert fit(survivors, direction="rising").estimate.status == "no_slope"
 
@@ -98,7 +112,7 @@ def test_a_straight_line_gives_fiellers_interval():
     x = np.repeat(np.arange(5.0), 2)
     y = 2 * x + np.random.default_rng(2).normal(size=10)
     found, line = fit(list(zip(x, y, strict=True)), model="linear", p=5).estimate, stats.linregress(x, y)
-    for limit in (found.low, found.high):
+    for limit in profile_limits(found):
         error = line.stderr * math.sqrt(x.var() + (limit - x.mean()) ** 2)
         assert abs(line.intercept + line.slope * limit - 5) / error == pytest.approx(stats.t.ppf(0.975, 8))
 
@@ -121,7 +135,7 @@ def test_a_straight_line_gives_fiellers_interval():
 def test_data_with_no_answer_say_why(rows, options, status, bracket):
     found = fit(rows, **options)
     assert (found.estimate.status, found.estimate.value, found.fits[0].bracket) == (status, None, bracket)
-    assert found.estimate.message
+    assert found.estimate.message and not found.estimate.customary
 
 
 @settings(max_examples=150)

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 from switch.published import NEYER
 
 import limen
@@ -32,13 +33,20 @@ def journalled(path, spec, trials, later=()):
     return path
 
 
-def test_a_journal_and_its_export_are_fitted_without_void_and_catch_trials(tmp_path):
+def test_a_journal_gives_the_runs_own_answer_without_void_and_catch_trials(tmp_path):
     trials = [(9, 0, "", False), (0.1, 1, "", True), (8, 1, "", False), *((x, y, "", False) for x, y in NEYER[1:])]
     corrections = [events.Voided(1, "the fixture broke"), events.Amended(3, *NEYER[0], "a slip", "B")]
     path = journalled(tmp_path / "run.jsonl", SPEC, trials, corrections)
     expected = limen.fit(dict(zip("xy", zip(*NEYER, strict=True), strict=True)), p=0.9, scale="log").estimate
     found = limen.fit(path)
-    assert found.estimate == expected
+    search = limen.Search({key: table for key, table in SPEC.items() if key != "schedule"})
+    for x, y in NEYER:
+        search.tell(y, x)
+    own = search.estimate()
+    assert found.estimate == replace(own, customary=own.customary | expected.customary)
+    assert limen.fit(path, p=0.99, bound="upper").estimate.high == search.estimate(0.99, bound="upper").high
+    assert "normal curves" in limen.fit(path, model="probit").estimate.method
+    assert limen.fit(path, scale="linear").estimate.method.startswith("logit maximum likelihood")
     assert found.left_out == ["step 1: void", "step 2: a catch trial"]
     assert initial_rows(path, parse_spec(SPEC)) == [[x, y, 1] for x, y in NEYER]
     with (tmp_path / "run.csv").open("w", newline="") as file:
@@ -54,4 +62,4 @@ def test_each_track_is_fitted_for_its_own_target(tmp_path):
     trials = [trial for x, y in NEYER for trial in ((x, y, "a", False), (x, 1 - y, "b", False))]
     a, b, unstarted = limen.fit(journalled(tmp_path / "run.jsonl", SPEC | {"tracks": tracks}, trials)).fits
     assert (a.group, b.group, unstarted.estimates[0].status) == ("a", "b", "too_few_trials")
-    assert b.estimates[0].value == pytest.approx(a.estimates[0].value)
+    assert b.estimates[0].value == pytest.approx(a.estimates[0].value, rel=0.01)

@@ -46,8 +46,11 @@ class Score(ABC):
         return float(self.initial(point, prior)[0] + self.total(point, rows)[0])
 
     def rounding(self, rows: Array) -> float:
-        """A bound on the rounding error of `balance`. Huge responses may cancel, and leave little but that."""
-        return ROUNDING * float(np.abs(rows[1]).sum())
+        """A bound on the rounding error of `balance`. Huge responses may cancel, and leave little but that.
+
+        Only a concave S gets the allowance: any other may lie flat at 0, where its left end alone is the root.
+        """
+        return ROUNDING * float(np.abs(rows[1]).sum()) if self.concave else 0.0
 
     def lacks(self, y: float, size: float) -> int:
         """For initial data with these totals: 0 if S has a root, 1 if they ask only for higher levels, else −1."""
