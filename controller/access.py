@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import platformdirs
-import zmq
 
 from limen.controller.errors import InputError
 from limen.controller.system import WINDOWS
@@ -43,6 +42,8 @@ def socket_path(endpoint: str) -> Path | None:
         return None
     if scheme != "ipc" or not address or address[0] in "@*":  # an abstract socket has no permissions
         raise InputError(f"'{endpoint}' is not an endpoint. Give ipc://PATH or tcp://HOST:PORT.")
+    import zmq
+
     if len(os.fsencode(address)) > zmq.IPC_PATH_MAX_LEN:
         raise InputError(
             f"The socket's path {address} is over {zmq.IPC_PATH_MAX_LEN} bytes. Set LIMEN_ENDPOINT to a shorter one."

@@ -1,11 +1,9 @@
-"""What the runner needs of an instrument. Drivers implement it, and the server is handed them."""
+"""What a plug-in driver is given, what it returns, and the methods that it must have."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Protocol
 
 from msgspec import Struct
-
-from limen.controller.spec import Spec
 
 
 class Order(Struct, frozen=True, kw_only=True):
@@ -31,9 +29,9 @@ class Reading(Struct, frozen=True, kw_only=True):
 
 
 class Device(Protocol):
-    """Every wait has a deadline and can be cancelled. Failures are DeviceError.
+    """A plug-in. It is built and called on one thread of its own, with a deadline, and it may block or raise.
 
-    After a failure or a cancellation the runner calls `make_safe` and `close` before it opens again.
+    After a failure or a cancellation limen calls `make_safe` and `close` before it opens again.
     """
 
     @property
@@ -65,8 +63,4 @@ class Device(Protocol):
         """Sends the safe state. When a run ends with answers, `final` holds each track's threshold as a level."""
 
     async def close(self) -> None:
-        """Never fails, and may be called twice or unopened."""
-
-
-DeviceFactory = Callable[[Spec], Device]
-"""Builds a spec's device without opening anything. Raises SpecError."""
+        """It may be called twice, or unopened."""

@@ -124,13 +124,6 @@ class NotDeliveredError(DeviceError):
     rpc_code = 15
 
 
-class MiscreditedError(NotDeliveredError):
-    """Before this attempt fired, it came out that the last trial may have been given the wrong reply."""
-
-    code = "miscredited"
-    rpc_code = 17
-
-
 def error_for(code: str, root: type[LimenError] = LimenError) -> type[LimenError] | None:
     """The class with this code, so that a client raises what the daemon raised."""
     if root.code == code:

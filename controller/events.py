@@ -7,7 +7,7 @@ from msgspec import Struct
 from limen.controller.results import Guarantee
 from limen.controller.status import Status, Value
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Event(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -22,6 +22,18 @@ class Started(Event, frozen=True):
     rule_versions: dict[str, int]  # by track
     guarantees: dict[str, Guarantee]
     versions: dict[str, str]
+    estimator: int = 1
+
+
+class Upgraded(Event, frozen=True):
+    """A later release took the run over. What follows is in its format, and comes from its rules and its estimator."""
+
+    format: int
+    rules: dict[str, dict[str, Any]]  # each track's [rule], with every default filled in
+    rule_versions: dict[str, int]
+    guarantees: dict[str, Guarantee]
+    versions: dict[str, str]
+    estimator: int
 
 
 class Intent(Event, frozen=True):
@@ -32,6 +44,14 @@ class Intent(Event, frozen=True):
     advised: float | None = None  # by the rule, before limits and rounding; a catch trial has none
     track: str = ""
     boot: str | None = None
+    holder: str | None = None  # as in `Handed`, where the answer to a tell hands the step out
+
+
+class Handed(Event, frozen=True):
+    """A manual run's step was handed to a script, which may give its stimulus from now on."""
+
+    step: int
+    holder: str | None = None  # its loop's id, or "" if it gave none. None when the loop hands the step back unused
 
 
 class Observed(Event, frozen=True):
@@ -42,6 +62,7 @@ class Observed(Event, frozen=True):
     extra: dict[str, Value] = {}
     by: str = ""  # who resolved a doubt this way
     note: str = ""
+    unproven_from: int = 0  # the first step whose reply is not yet proven to be its own
 
 
 class NotDelivered(Event, frozen=True):
@@ -95,12 +116,22 @@ class Noted(Event, frozen=True):
     step: int | None = None
 
 
+class Overheard(Event, frozen=True):
+    """What an instrument sent that nobody expected."""
+
+    lines: list[str]
+    more: int = 0  # how many others there were
+
+
 class Paused(Event, frozen=True):
     reason: str
+    by: str = ""
 
 
 class Halting(Event, frozen=True):
     """A pause or a stop was acknowledged before it could take effect. No restart may undo it."""
+
+    by: str = ""
 
 
 class Interrupted(Event, frozen=True):
@@ -110,20 +141,33 @@ class Interrupted(Event, frozen=True):
 
 
 class NotMadeSafe(Event, frozen=True):
-    """The safe state could not be sent to the instrument of a run that was not driving."""
+    """The safe state could not be sent, so the output may still be on."""
 
     note: str
 
 
+class MadeSafe(Event, frozen=True):
+    """The safe state has gone through, unless the note says how else the output is known to be off."""
+
+    note: str = ""
+
+
 class Resumed(Event, frozen=True):
     port: str | None = None  # the serial port's new name
+    by: str = ""
 
 
 class Repaired(Event, frozen=True):
-    """An unterminated last line was moved to the file `kept_in`, beside the journal."""
+    """What a crash left of the last write was moved to the file `kept_in`, beside the journal."""
 
     length: int
     kept_in: str
+
+
+class Restored(Event, frozen=True):
+    """The file was changed, replaced or deleted while limen held it, and limen wrote it again."""
+
+    kept_in: str = ""  # what was found in its place, if that held anything else than earlier records
 
 
 class Ended(Event, frozen=True):
@@ -138,11 +182,14 @@ class Finished(Event, frozen=True):
 
     status: Status  # without `journal` and `head`
     estimator: int
+    by: str = ""  # who stopped the run
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
     "started": Started,
+    "upgraded": Upgraded,
     "intent": Intent,
+    "handed": Handed,
     "observed": Observed,
     "not_delivered": NotDelivered,
     "lost": Lost,
@@ -151,12 +198,15 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "amended": Amended,
     "overridden": Overridden,
     "noted": Noted,
+    "overheard": Overheard,
     "paused": Paused,
     "halting": Halting,
     "interrupted": Interrupted,
     "not_made_safe": NotMadeSafe,
+    "made_safe": MadeSafe,
     "resumed": Resumed,
     "repaired": Repaired,
+    "restored": Restored,
     "ended": Ended,
     "finished": Finished,
 }

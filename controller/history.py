@@ -15,15 +15,21 @@ from limen.controller.machine.state import RunState
 from limen.controller.status import Value
 
 TOKEN_DIGITS = 8
+_ROUTINE = (events.Handed, events.Overheard, events.MadeSafe)
 
 Visitor = Callable[[RunState, Record], None]
+
+
+def token_of(header_hash: str) -> str:
+    """What tells a run from any other, even one of the same name."""
+    return header_hash[:TOKEN_DIGITS]
 
 
 def _begin(header: Record | None) -> RunState:
     if header is None or not isinstance(header.data, events.Started):
         raise DamagedJournalError.at(1, "there is no whole header, so no run began here. Start it again.")
     try:
-        return RunState(header.data, header.time, header.hash[:TOKEN_DIGITS])
+        return RunState(header.data, header.time, token_of(header.hash))
     except InputError as error:
         raise DamagedJournalError.at(1, error) from None
 
@@ -39,7 +45,7 @@ def _advance(state: RunState, records: Iterable[Record], visit: Visitor | None) 
     return state
 
 
-def fold(reader: Reader, visit: Visitor | None = None) -> RunState:
+def fold(reader: Iterable[Record], visit: Visitor | None = None) -> RunState:
     """The state after every whole record. `visit` sees each record after the header, before it is applied."""
     records = iter(reader)
     return _advance(_begin(next(records, None)), records, visit)
@@ -73,7 +79,7 @@ class Row(Struct, gc=False):
 
 
 class Ledger:
-    """A run's records so far. `incidents` holds all but the header and the routine intents and responses."""
+    """A run's records so far. `incidents` holds all but the header and the routine records of each step."""
 
     def __init__(self, records: Iterable[Record], visit: Visitor | None = None) -> None:
         self.rows: list[Row] = []
@@ -98,6 +104,8 @@ class Ledger:
         event = record.data
         if isinstance(event, events.Intent):
             self.rows.append(Row(event.step, event.track, record.time, event.advised, event.x, event.x))
+            return
+        if isinstance(event, _ROUTINE) and not getattr(event, "note", ""):
             return
         if not isinstance(event, events.Observed) or state.in_doubt:
             self.incidents.append(record)

@@ -1,5 +1,6 @@
 """The control protocol's methods. Each class is one method's parameters, for the server and both clients."""
 
+import math
 import os
 import time
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -17,6 +18,7 @@ Step = Annotated[int, Meta(ge=1, le=2**53)]
 Text = Annotated[str, Meta(max_length=10_000)]
 Why = Annotated[str, Meta(min_length=1, max_length=10_000)]
 Who = Annotated[str, Meta(min_length=1, max_length=200)]
+Holder = Annotated[str, Meta(max_length=100)]  # an id that a script chooses anew each time it starts
 Extra = Annotated[dict[Annotated[str, Meta(min_length=1, max_length=100)], float | int | Text], Meta(max_length=100)]
 
 T = TypeVar("T")
@@ -29,6 +31,7 @@ def new_run_id() -> str:
 class Request(Struct, Generic[T], frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     method: ClassVar[str]
     result: ClassVar[Any] = Status
+    longest_wait_s: ClassVar[float] = math.inf  # for an answer that a client can do without
     repeatable: ClassVar[bool] = True  # whether a client may send it again when no answer comes
 
 
@@ -48,6 +51,7 @@ class StopAll(Request[list[Status]], frozen=True):
 
     method = "run.stop_all"
     result = list[Status]
+    by: Text = ""
 
 
 class RunRequest(Request[T], frozen=True):
@@ -60,21 +64,43 @@ class GetStatus(RunRequest[Status], frozen=True):
 
 class Pause(RunRequest[Status], frozen=True):
     method = "run.pause"
+    by: Text = ""
 
 
 class Resume(RunRequest[Status], frozen=True):
     method = "run.resume"
     repeatable = False  # after a crash, only a person may say again that it is safe to go on
     port: Text | None = None
+    by: Text = ""
 
 
 class Stop(RunRequest[Status], frozen=True):
     method = "run.stop"
+    by: Text = ""
+
+
+class MakeSafe(RunRequest[Status], frozen=True):
+    """Sends a safe state that is still owed. With `by_hand`, takes a person's word if it can't be sent."""
+
+    method = "run.make_safe"
+    by_hand: bool = False
+    by: Text = ""
 
 
 class Ask(RunRequest[Pending], frozen=True):
     method = "run.ask"
     result = Pending
+    holder: Holder = ""
+
+
+class HandBack(RunRequest[None], frozen=True):
+    """A script's loop ends, and has not given the step that it was last handed."""
+
+    method = "run.hand_back"
+    result = None
+    longest_wait_s = 1.0
+    step: Step
+    holder: Holder
 
 
 class Tell(RunRequest[Receipt], frozen=True):
@@ -85,6 +111,7 @@ class Tell(RunRequest[Receipt], frozen=True):
     x: float | None = None
     extra: Extra | None = None
     exposure: float | None = None
+    holder: Holder = ""
 
 
 class Resolve(RunRequest[Status], frozen=True):

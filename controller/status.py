@@ -9,7 +9,7 @@ from limen.controller.results import Estimate
 Value = float | int | str
 UNSAFE = "The safe state could not be sent, so check the instrument"
 
-RunPhase = Literal["running", "waiting", "paused", "in_doubt", "finished"]
+RunPhase = Literal["running", "waiting", "paused", "in_doubt", "finished", "damaged"]
 
 
 class Pending(Struct, frozen=True, omit_defaults=True):
@@ -53,12 +53,15 @@ class Status(Struct, frozen=True, kw_only=True):
     title: str = ""
     driver: str = ""
     tracks: list[TrackStatus] = []
+    output_may_be_on: bool = False  # from before the set-up until the safe state has gone through
+    has_safe_state: bool | None = None  # None where limen drives no real instrument
 
     @property
     def failed(self) -> bool:
         """Whether the run was to go on, and could not."""
-        return self.state in ("paused", "in_doubt")
+        return self.state in ("paused", "in_doubt", "damaged")
 
     @property
     def unsafe(self) -> bool:
-        return UNSAFE in (self.reason or "")
+        """Whether the output may be on though the run is not driving it."""
+        return self.output_may_be_on and self.state != "running"

@@ -1,5 +1,5 @@
 """Drivers for real instruments."""
 
-from limen.drivers.factory import make_device
+from limen.drivers.factory import GUARDIAN, make_driver
 
-__all__ = ["make_device"]
+__all__ = ["GUARDIAN", "make_driver"]

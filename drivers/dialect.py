@@ -1,11 +1,10 @@
 """A spec's scripts and templates, compiled once."""
 
-import itertools
 from collections.abc import Iterable
 
 from limen.controller.spec import Spec
 from limen.controller.spec.device import Scripted
-from limen.controller.spec.scripts import WORDS, Exchange
+from limen.controller.spec.scripts import OF_A_STEP, WORDS, Exchange
 from limen.controller.spec.templates import Condition
 from limen.drivers.framing import framing
 from limen.drivers.messages import Command, Pattern
@@ -21,6 +20,8 @@ class Dialect:
         self.table = table
         texts = {name for track in spec.tracks for name, value in track.values.items() if isinstance(value, str)}
         self.words = WORDS | texts
+        self.known = OF_A_STEP.union(*(track.values for track in spec.tracks))
+        self.late_s = min(2 * table.timeout_s, LATE_S) if table.late_s is None else table.late_s
         self.commands = framing(table.line_end, table.checksum)
         reply_end = table.line_end if table.reply_end is None else table.reply_end
         self.replies = framing(reply_end, table.checksum, lenient=table.reply_end is None)
@@ -32,26 +33,37 @@ class Dialect:
     def pattern(self, template: str) -> Pattern:
         return Pattern(template, fixed=self.table.framed, words=self.words, codes=self.table.codes)
 
-    def compile(self, script: Iterable[Exchange | None]) -> "list[Compiled]":
-        compiled = [Compiled(exchange, self) for exchange in script if exchange]
-        for exchange, following in itertools.pairwise(each for each in compiled if each.command or each.reply):
-            exchange.alone &= following.command is not None
+    def compile(self, script: Iterable[Exchange | None], *, in_trial: bool = False) -> "list[Compiled]":
+        compiled = [Compiled(exchange, self, in_trial) for exchange in script if exchange]
+        groups: list[list[Compiled]] = [[]]  # each is a command, and what follows it unasked
+        for exchange in compiled:
+            if exchange.command:
+                groups.append([])
+            groups[-1].append(exchange)
+        for group in groups:
+            later = 0
+            for exchange in reversed(group):
+                exchange.followers, later = later, later + exchange.is_mistakable
+            for exchange in group:
+                exchange.proves = not later
         return compiled
 
 
 class Compiled:
     """An exchange, ready to be made."""
 
-    def __init__(self, source: Exchange, dialect: Dialect) -> None:
+    def __init__(self, source: Exchange, dialect: Dialect, in_trial: bool) -> None:
         table = dialect.table
         self.source = source
         self.command = None if source.send is None else Command(source.send, fixed=not table.line_end)
         self.reply = dialect.pattern(source.expect) if source.expect else None
         self.patterns = [*dialect.alarms, *filter(None, [self.reply])]
         self.timeout_s = source.timeout_s or table.timeout_s
-        self.late_s = min(2 * self.timeout_s, LATE_S) if table.late_s is None else table.late_s
         self.requirements = [Condition(text) for text in source.require]
         self.until = Condition(source.until) if source.until else None
         read = {field.name for field in self.reply.fields} if self.reply else set()
-        self.anonymous = "step" not in read  # nothing in its reply says which step it belongs to
-        self.alone = self.anonymous and bool(read)  # its reply carries data, so no rival may come with it
+        self.is_tagged = "step" in read
+        # Its reply carries a reading, and nothing in it says which step that belongs to.
+        self.is_mistakable = in_trial and not self.is_tagged and bool(read - dialect.known)
+        self.followers = 0  # mistakable replies that come unasked after this one
+        self.proves = False  # no mistakable reply answers the same command, so its own shows that they have all come

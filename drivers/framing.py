@@ -32,6 +32,7 @@ class Message(NamedTuple):
     data: bytes  # without its ending or checksum
     pattern: Pattern | None  # the first that it fits
     values: dict[str, Value]
+    skipped: bytes = b""  # what came before a frame
 
 
 class Lines:
@@ -73,7 +74,7 @@ class Frames:
             return None
         start, message = min(found, key=lambda place: place[0])
         del buffer[: start + len(self.wrap(message.data))]
-        return message
+        return message._replace(skipped=data[:start]) if start else message
 
     def _find(self, data: bytes, pattern: Pattern) -> tuple[int, Message] | None:
         position = 0

@@ -98,6 +98,9 @@ class Pattern:
             body = f" *+(?>{_NUMBER}{words})"
         return body if piece.name == ANYTHING else f"({body})"
 
+    def fits(self, data: bytes) -> bool:
+        return self.values(self.regex.fullmatch(data)) is not None
+
     def values(self, match: re.Match[bytes] | None) -> dict[str, Value] | None:
         """What a match of `regex` holds; None if there is no match, or a number in it is not one."""
         if not match:

@@ -1,7 +1,6 @@
 """A look at an instrument outside any run."""
 
 import asyncio
-import math
 import secrets
 import time
 from collections.abc import Callable
@@ -12,10 +11,10 @@ from msgspec.structs import replace
 from limen.controller import system
 from limen.controller.device import Order, Reading
 from limen.controller.errors import DeviceError, InputError, LimitError
-from limen.controller.runner.link import Link
+from limen.controller.ownership.lease import Laboratory, Lease
 from limen.controller.spec import Levels, Spec, suggest, track_specs
-from limen.controller.spec.device import Driven
-from limen.drivers.factory import make_device
+from limen.controller.status import UNSAFE
+from limen.drivers.factory import GUARDIAN, make_driver
 
 LISTEN_S = 0.2  # for whatever the instrument says unasked
 
@@ -28,9 +27,14 @@ class Traffic(Struct, frozen=True):
 
 
 class Probe:
+    """It has a lease and a guardian, as a run does. `show` is called on the event loop, so it must not block."""
+
     def __init__(self, spec: Spec, show: Callable[[Traffic], None]) -> None:
-        self._spec, self._show = spec, show
-        self._link = Link(make_device(spec, self._note), -math.inf)
+        self._spec, self._show, self._token = spec, show, secrets.token_hex(4)
+        driver = make_driver(spec, self._note)
+        driver.check()
+        self._lab = Laboratory.of_this_user(make_driver, GUARDIAN)
+        self._lease = Lease(self._lab, self._token, spec, driver, "probe")
         self._start = time.monotonic()
         self.traffic: list[Traffic] = []
 
@@ -46,32 +50,43 @@ class Probe:
         if (nearest := Levels(specs[name]).nearest(x)) != x:
             raise LimitError(f"{x:g} is outside the spec's limits or off its grid. The nearest level is {nearest}.")
         values = next((each.values for each in self._spec.tracks if each.name == name), {})
-        return Order(run="probe", step=1, x=x, track=name, values=values, token=secrets.token_hex(4))
+        return Order(run="probe", step=1, x=x, track=name, values=values, token=self._token)
 
     async def run(self, x: float | None, track: str | None) -> Reading | None:
         """Opens, sets up, gives one stimulus if there is a level, and sends the safe state whatever happens."""
-        order = None if x is None else self._order(x, track)
+        order, lease = None if x is None else self._order(x, track), self._lease
+        await lease.take()
         talk = asyncio.ensure_future(self._talk(order))
 
         def interrupt() -> None:
+            lease.driver.halted = True
             talk.cancel()
 
         system.on_termination(interrupt, asyncio.get_running_loop())
+        system.on_suspension(interrupt, asyncio.get_running_loop())
         await asyncio.wait([talk])
-        if warning := await self._link.rest():
-            raise DeviceError(f"{'' if talk.cancelled() else talk.exception() or ''}{warning}".strip())
+        await lease.switch_off()
+        await lease.listen(hurried=True)
+        await lease.close()
+        await lease.release(settled=True)
+        await self._lab.guardian.close()
+        if lease.may_be_on:
+            failure = "" if talk.cancelled() else talk.exception() or ""
+            raise DeviceError(f"{failure} {UNSAFE}: {lease.entry.cause}".strip())
         if talk.cancelled():
             raise DeviceError("The probe was interrupted. If it had a level, that stimulus may have been given.")
+        if not talk.exception() and (line := lease.driver.surplus):
+            raise DeviceError(f"{line.surplus}. A run would pause there. Check the instrument and the spec's expect.")
         return talk.result()
 
     async def _talk(self, order: Order | None) -> Reading | None:
-        await self._link.open()
+        lease = self._lease
+        await lease.open()
         if not order:
             await asyncio.sleep(LISTEN_S)
             return None
-        assert isinstance(self._spec.device, Driven)
-        await self._link.wait_out(self._spec.device.gap_s)
-        device = self._link.device
-        order = replace(order, boot=device.boot)
-        await device.prepare(order)
-        return await device.fire(order)
+        await lease.wait_out(lease.settings.gap_s)
+        order = replace(order, boot=lease.driver.boot)
+        await lease.prepare(order)
+        await lease.wait_out(lease.settings.gap_s)
+        return await lease.fire(order)

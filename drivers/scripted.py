@@ -7,20 +7,24 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from limen.controller.device import Order
+from limen.controller.driver import Driver
 from limen.controller.errors import DeviceError, NotDeliveredError, SpecError
 from limen.controller.spec import Levels, Spec, track_specs
 from limen.controller.spec.device import Scripted, Serial, Visa
 from limen.controller.spec.scripts import OF_A_STEP
-from limen.controller.spec.templates import Value
-from limen.drivers.bench import SAFE_REPLY_S, Readings, Trace
+from limen.controller.spec.tables import is_overload
+from limen.controller.spec.templates import Condition, Value
 from limen.drivers.channel import Channel
 from limen.drivers.dialect import Compiled, Dialect
-from limen.drivers.overdue import Overdue
 from limen.drivers.ports import serial
 from limen.drivers.ports.base import Port
+from limen.drivers.tracking import ReplyTracker
+from limen.drivers.wired import SAFE_REPLY_S, Readings, Trace, Untagged
 
 HELLO_EVERY_S = 0.5
 KEEP_ALIVE_S = 0.5
+LISTEN_POLL_S = 0.02
+LONGEST_LISTEN = 3  # silences, after which a line that never falls silent is left unproven
 
 
 def _known(order: Order) -> dict[str, Value]:
@@ -35,40 +39,42 @@ def _known(order: Order) -> dict[str, Value]:
     }
 
 
+def _holds(condition: Condition, readings: Mapping[str, Value]) -> bool:
+    return condition.holds(readings) and not is_overload(float(readings[condition.name]))
+
+
 def _transport(
-    table: Scripted, trace: Trace | None
-) -> tuple[str, Callable[[], frozenset[str]], Callable[[], Awaitable[Port]]]:
-    """The address, and how to claim it and open it."""
+    driver: Driver, table: Scripted, trace: Trace | None
+) -> tuple[str, list[str], Callable[[], Awaitable[Port]]]:
+    """The address as the spec has it, the same for the register, and how to open it."""
     if isinstance(table, Serial):
-        return table.port, functools.partial(serial.claims, table), functools.partial(serial.open_port, table, trace)
+        return table.port, serial.address(table), lambda: serial.open_port(table, trace, driver.share_port)
     assert isinstance(table, Visa)
     try:
         from limen.drivers.ports import visa
     except ImportError:
         raise SpecError("device.driver: visa needs PyVISA. Install it with `pip install 'limen[visa]'`.") from None
-    return table.resource, functools.partial(visa.claims, table), functools.partial(visa.open_port, table, trace)
+    return table.resource, [visa.address(table)], functools.partial(visa.open_port, table, trace)
 
 
-class ScriptedInstrument:
-    def __init__(self, table: Scripted, spec: Spec, trace: Trace | None) -> None:
-        self._table = table
-        self._address, self._claims, self._connect = _transport(table, trace)
+class ScriptedInstrument(Untagged):
+    def __init__(self, driver: Driver, index: int, table: Scripted, spec: Spec, trace: Trace | None) -> None:
+        self._driver, self._table = driver, table
+        self._address, self.addresses, self._connect = _transport(driver, table, trace)
         self._dialect = dialect = Dialect(table, spec)
-        self._before = dialect.compile(table.trial[: table.firing])
-        self._after = dialect.compile(table.trial[table.firing :])
+        trial = dialect.compile(table.trial, in_trial=True)
+        self._before, self._after = trial[: table.firing], trial[table.firing :]
         self._hello, self._setup = dialect.compile([table.hello]), dialect.compile(table.setup)
         self._safe, self._final = dialect.compile(table.safe), dialect.compile(table.final)
         self._keep_alive = dialect.compile([table.keep_alive])
-        self._check_commands(spec)
-        self._overdue = Overdue(self._address)
+        measured = spec.target.response == "continuous"
+        self.tracker = ReplyTracker(driver, index, self._address, trial, dialect.late_s, measured=measured)
         self._open: Channel | None = None
         self._turn = asyncio.Lock()
         self._keeper: asyncio.Task[None] | None = None
-        self._wary = False
-        self.boot: str | None = None
         self.prepares, self.keeps_final_level = bool(self._before), bool(self._final)
 
-    def _check_commands(self, spec: Spec) -> None:
+    def check(self, spec: Spec) -> None:
         """Spells every command at each track's limits, so that a misfit is found before the first stimulus."""
         values = {track.name: track.values for track in spec.tracks}
         commands = [each.command for each in (*self._before, *self._after, *self._final) if each.command]
@@ -87,10 +93,6 @@ class ScriptedInstrument:
                     raise SpecError(f"device: {error}. Change the value or the template.") from None
 
     @property
-    def claims(self) -> frozenset[str]:
-        return self._claims()
-
-    @property
     def _channel(self) -> Channel:
         if not self._open:
             raise NotDeliveredError(f"{self._address} is not open.")
@@ -100,21 +102,34 @@ class ScriptedInstrument:
 
     async def open(self, *, set_up: bool) -> None:
         await self.close()
-        if not (set_up or self._safe or self._final):
+        if not (set_up or self._safe or self._final or self.tracker.memory.unproven_from):
             return
         self._turn = asyncio.Lock()
-        self._open = channel = Channel(await self._connect(), self._dialect, self._overdue, wary=self._wary)
+        self._open = channel = Channel(await self._connect(), self._dialect, self.tracker)
+        self._driver.touched |= not self._table.is_sensor
+        self.tracker.opened()
+        channel.discard()
+        boot_s = channel.port.boot_s if self._table.boot_s is None else self._table.boot_s
         if set_up:
-            await self._set_up(channel, channel.port.boot_s if self._table.boot_s is None else self._table.boot_s)
-        elif boot_s := self._table.boot_s:  # a mere guess at a boot delay must not hold up the safe state
-            booting = self._greet(channel, self._hello[0], boot_s) if self._hello else channel.await_boot(boot_s)
-            with contextlib.suppress(TimeoutError, DeviceError):
-                await asyncio.wait_for(booting, boot_s)
+            await self._set_up(channel, boot_s)
+        elif boot_s:
+            await self._await_restart(channel, boot_s)
+
+    async def _await_restart(self, channel: Channel, boot_s: float) -> None:
+        """Opening may have restarted the board, which hears nothing until it is up. If not, it must not be kept on."""
+        with contextlib.suppress(TimeoutError, DeviceError):
+            async with asyncio.timeout(boot_s):
+                if not (self._hello and self._table.boot_s):
+                    for exchange in self._safe:
+                        with contextlib.suppress(DeviceError):
+                            await channel.ask(exchange, {}, min(HELLO_EVERY_S, exchange.timeout_s))
+                await (self._greet(channel, self._hello[0], boot_s) if self._hello else channel.await_boot(boot_s))
 
     async def _set_up(self, channel: Channel, boot_s: float) -> None:
         if not self._hello:
             await channel.await_boot(boot_s)
-        await channel.await_overdue()
+        if not (channel.port.streams and any(hello.reply for hello in self._hello)):
+            await channel.await_owed()  # otherwise the answer to hello shows that it has come, or never will
         for hello in self._hello:
             await self._greet(channel, hello, boot_s)
         await self._run(self._setup, {})
@@ -156,7 +171,8 @@ class ScriptedInstrument:
 
     async def fire(self, order: Order) -> Readings:
         known = _known(order)
-        readings = await self._make(self._after[0], known)
+        last_check = None if self._table.is_sensor else self._driver.refuse_if_halted
+        readings = await self._make(self._after[0], known, last_check)
         if len(self._after) > 1:
             try:
                 readings |= await self._run(self._after[1:], known)
@@ -164,10 +180,39 @@ class ScriptedInstrument:
                 raise DeviceError(str(error)) from None  # the stimulus has been given
         return readings
 
-    def abandon(self, *, asked: bool) -> None:
-        for last in [exchange for exchange in self._after if exchange.reply][-1:]:
-            if (asked or not last.command) and not self._overdue.awaits(last):
-                self._overdue.add(last, time.monotonic())
+    def expect_trigger(self) -> None:
+        if not (first := self._after[0]).command:
+            self.tracker.abandon((first.reply is not None) + first.followers, first.reply)
+
+    @property
+    def proof_due(self) -> bool:
+        """Reading a bus when no reply is due leaves an error in the instrument, so only a doubt is worth that."""
+        return self.tracker.proof_due and self._open is not None and self._open.port.streams
+
+    async def prove(self) -> None:
+        await self._listen(self._channel, self.tracker.silence_s, last=False)
+
+    async def prove_last(self, *, hurried: bool) -> None:
+        channel, tracker = self._open, self.tracker
+        if channel and (channel.port.streams or tracker.may_be_behind):
+            await self._listen(channel, tracker.last_silence_s(hurried=hurried), last=True)
+
+    async def _listen(self, channel: Channel, silence_s: float, *, last: bool) -> None:
+        """Waits until the line has been silent for so long. It takes no turn from the keep-alive while it waits."""
+        tracker, began = self.tracker, time.monotonic()
+        while True:
+            async with self._turn:
+                if not channel.port.streams:
+                    await channel.listen(tracker.heard_at + silence_s)
+                channel.sift()
+                channel.port.check()
+            now = time.monotonic()
+            if now >= tracker.heard_at + silence_s:
+                tracker.note_silence(now - began, last=last)
+                return
+            if (self._driver.surplus and not last) or now > began + LONGEST_LISTEN * silence_s:
+                return
+            await asyncio.sleep(min(LISTEN_POLL_S, tracker.heard_at + silence_s - now))
 
     async def _run(self, script: Iterable[Compiled], known: Mapping[str, Value]) -> Readings:
         readings: Readings = {}
@@ -175,12 +220,24 @@ class ScriptedInstrument:
             readings |= await self._make(exchange, known)
         return readings
 
-    async def _make(self, exchange: Compiled, known: Mapping[str, Value]) -> Readings:
+    async def _make(
+        self, exchange: Compiled, known: Mapping[str, Value], last_check: Callable[[], None] | None = None
+    ) -> Readings:
+        try:
+            return await self._poll(exchange, known, last_check)
+        except BaseException as error:
+            if not isinstance(error, NotDeliveredError):
+                self.tracker.abandon(exchange.followers)
+            raise
+
+    async def _poll(
+        self, exchange: Compiled, known: Mapping[str, Value], last_check: Callable[[], None] | None
+    ) -> Readings:
         deadline = time.monotonic() + exchange.timeout_s
         while True:
             async with self._turn:
-                readings = await self._channel.exchange(exchange, known)
-            if not exchange.until or exchange.until.holds({**known, **readings}):
+                readings = await self._channel.exchange(exchange, known, last_check)
+            if not exchange.until or _holds(exchange.until, {**known, **readings}):
                 break
             if time.monotonic() >= deadline:
                 raise DeviceError(
@@ -196,7 +253,7 @@ class ScriptedInstrument:
 
     def _require(self, exchange: Compiled, readings: Mapping[str, Value]) -> None:
         for condition in exchange.requirements:
-            if not condition.holds(readings):
+            if not _holds(condition, readings):
                 raise DeviceError(
                     f"{self._address} gave {condition.name} = {readings[condition.name]:g}, "
                     f"which fails {condition.text!r}. Check the instrument."
@@ -207,7 +264,7 @@ class ScriptedInstrument:
         await self._stop_keeping()
         if self._table.is_sensor and not self._open:
             await self.open(set_up=False)
-        failures = []
+        failures, self.tracker.resting = [], True
         for exchange in self._safe:
             try:
                 await self._insist(exchange)
@@ -217,6 +274,8 @@ class ScriptedInstrument:
             raise failures[0]
         for order in final.values():
             await self._run(self._final, _known(order))
+        if self._safe or (final and self._final):
+            await self._channel.port.drain(SAFE_REPLY_S)
 
     async def _insist(self, exchange: Compiled) -> None:
         if exchange.until:
@@ -240,6 +299,5 @@ class ScriptedInstrument:
             await self._stop_keeping()
         finally:
             if channel:
-                self._wary = channel.wary
                 channel.discard()
                 await channel.port.close()

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,13 +10,15 @@ import msgspec
 import zmq
 
 from limen.controller.device import Order
+from limen.controller.driver import Driver
 from limen.controller.errors import DeviceError, NotDeliveredError, SpecError
+from limen.controller.ownership.aliases import path_address
 from limen.controller.spec import Spec
 from limen.controller.spec.device import Zmq
 from limen.controller.spec.tables import MAX_MAGNITUDE
-from limen.drivers.bench import SAFE_REPLY_S, Readings, Trace
-from limen.drivers.claims import url_claims
-from limen.drivers.ports.base import SHOWN, Wakeup
+from limen.drivers.ports.base import Wakeup, quoted
+from limen.drivers.ports.tcp import LEAST_RETRANSMISSION_S
+from limen.drivers.wired import SAFE_REPLY_S, Instrument, Readings, Trace
 
 CONNECT_S = 5.0
 MAX_REPLY_BYTES = 2**16
@@ -24,7 +27,7 @@ MAX_TEXT = 200
 
 _Reply = dict[str, Any]
 _DECODER = msgspec.json.Decoder(_Reply)
-_ENVELOPE = frozenset({"run", "step", "token", "boot", "track", "error", "x", "y", "exposure"})
+_ENVELOPE = frozenset({"run", "step", "token", "boot", "track", "deadline", "error", "x", "y", "exposure"})
 # Plain numbers: pyzmq's enums take microseconds to combine.
 _EVENTS, _POLLIN, _POLLOUT = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.POLLOUT)
 _NOW, _NOW_AND_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
@@ -33,13 +36,14 @@ _NOW, _NOW_AND_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 class _Link:
     """A DEALER socket. Each has a new identity, so it never hears a reply that was meant for an earlier one."""
 
-    def __init__(self, endpoint: str, trace: Trace | None) -> None:
+    def __init__(self, endpoint: str, timeout_s: float, trace: Trace | None) -> None:
         self._endpoint, self._trace = endpoint, trace
         self.wakeup = Wakeup()
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._socket = socket
         socket.immediate = 1  # nothing queues for an absent peer, which would fire it late
         socket.linger = 0
+        socket.tcp_maxrt = min(math.ceil(1000 * max(timeout_s, LEAST_RETRANSMISSION_S)), 2**31 - 1)
         socket.maxmsgsize = MAX_REPLY_BYTES
         socket.ipv6 = "[" in endpoint
         self._descriptor = socket.fileno()
@@ -85,30 +89,31 @@ class _Link:
         self._socket.close()
 
 
-class ZmqInstrument:
-    prepares = False
+class ZmqInstrument(Instrument):
+    """Each reply names its step, so a late one or a copy does no harm."""
 
-    def __init__(self, table: Zmq, spec: Spec, trace: Trace | None) -> None:
-        if not (table.send_track or table.is_sensor) and any(track.values for track in spec.tracks):
-            raise SpecError("device: the tracks' values would never reach the instrument. Set send_track = true.")
-        self._table, self._trace = table, trace
+    def __init__(self, driver: Driver, table: Zmq, trace: Trace | None) -> None:
+        self._driver, self._table, self._trace = driver, table, trace
         self._link: _Link | None = None
-        self.keeps_final_level = table.send_safe
-        self.boot: str | None = None
         self._boot_as_sent: object = None
+        self.keeps_final_level = bool(table.send_safe)
+        path = table.endpoint.removeprefix("ipc://")
+        self.addresses = [table.endpoint if path == table.endpoint or path[0] == "@" else f"ipc://{path_address(path)}"]
 
-    @property
-    def claims(self) -> frozenset[str]:
-        return url_claims(self._table.endpoint)
+    def check(self, spec: Spec) -> None:
+        if not (self._table.send_track or self._table.is_sensor) and any(track.values for track in spec.tracks):
+            raise SpecError("device: the tracks' values would never reach the instrument. Set send_track = true.")
 
     async def open(self, *, set_up: bool) -> None:
         await self.close()
         if not (set_up or self._table.send_safe):
             return
-        self._link = link = _Link(self._table.endpoint, self._trace)
+        self._link = link = _Link(self._table.endpoint, self._table.timeout_s, self._trace)
         link.connect()
-        if not await link.until(_POLLOUT, link.wakeup.loop.time() + min(self._table.timeout_s, CONNECT_S)):
+        longest_s = CONNECT_S if set_up else SAFE_REPLY_S
+        if not await link.until(_POLLOUT, link.wakeup.loop.time() + min(self._table.timeout_s, longest_s)):
             raise self._absence()
+        self._driver.touched |= not self._table.is_sensor
         if set_up and self._table.repeat_safe:
             self._boot_as_sent = (await self._ask({"hello": True}, lambda reply: "step" not in reply)).get("boot")
             if not isinstance(self._boot_as_sent, str | int):
@@ -117,9 +122,6 @@ class ZmqInstrument:
 
     def _absence(self) -> NotDeliveredError:
         return NotDeliveredError(f"Nothing is listening at {self._table.endpoint}. Start the instrument's program.")
-
-    async def prepare(self, order: Order) -> Readings:
-        return {}
 
     async def clear(self) -> None:
         if not (self._link and self._link.can(_POLLOUT)):
@@ -131,7 +133,11 @@ class ZmqInstrument:
             request |= {"track": order.track, "values": dict(order.values)}
         if self._table.repeat_safe:
             request |= {"token": order.token, "boot": self._boot_as_sent}
-        reply = await self._ask(request, lambda reply: reply.get("step") == order.step)
+        if self._table.send_deadline:  # a network or a queue can hold a message for longer than limen waits
+            request["deadline"] = round(time.time() + self._table.timeout_s, 3)
+        if not self._table.is_sensor:
+            self._driver.refuse_if_halted()
+        reply = await self._ask(request, lambda reply: _is_for(order, reply))
         endpoint = self._table.endpoint
         if self._table.repeat_safe and reply.get("boot", self._boot_as_sent) != self._boot_as_sent:
             raise DeviceError(f"{endpoint} has restarted, and has forgotten whether it gave step {order.step}.")
@@ -139,9 +145,6 @@ class ZmqInstrument:
             kind = NotDeliveredError if reply.get("y") is None else DeviceError
             raise kind(f"{endpoint} gave an error: {error!r:.200}. Check the instrument.")
         return _readings(reply)
-
-    def abandon(self, *, asked: bool) -> None:
-        """A reply names its step, so a late one does no harm."""
 
     async def _ask(
         self, request: Mapping[str, object], answers: Callable[[_Reply], bool], longest_s: float = math.inf
@@ -160,7 +163,8 @@ class ZmqInstrument:
             with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
                 if answers(reply := _DECODER.decode(data)):
                     return reply
-            heard = repr(data[:SHOWN])[1:]
+            heard = quoted(data)
+            self._driver.overheard.add(f"{endpoint}: {heard}")
             if now() >= deadline:
                 break
             await link.wakeup.sleep_until(0)  # a flood of strays must not hold up the loop
@@ -183,6 +187,10 @@ class ZmqInstrument:
         link, self._link = self._link, None
         if link:
             link.close()
+
+
+def _is_for(order: Order, reply: _Reply) -> bool:
+    return reply.get("step") == order.step and reply.get("token", order.token) == order.token
 
 
 def _readings(reply: _Reply) -> Readings:

@@ -6,40 +6,35 @@ from collections.abc import Mapping
 import numpy as np
 
 from limen import drivers
-from limen.controller.device import Device, Order, Reading
+from limen.controller.device import Order, Reading
+from limen.controller.driver import Driver
 from limen.controller.spec import Spec, track_specs
 from limen.controller.spec.device import Simulated
 from limen.simulators.truth import Truth
 
 
-def make_device(spec: Spec) -> Device:
-    """Any driver's device."""
-    return SimulatedDevice(spec) if isinstance(spec.device, Simulated) else drivers.make_device(spec)
+def make_driver(spec: Spec) -> Driver:
+    """Any spec's driver, real or simulated."""
+    return SimulatedDriver(spec) if isinstance(spec.device, Simulated) else drivers.make_driver(spec)
 
 
-class SimulatedDevice:
+class SimulatedDriver(Driver):
     """A response depends on the seed and the step alone, so a restart changes none and a repeat is safe."""
 
-    claims: frozenset[str] = frozenset()
-    prepares = keeps_final_level = False
+    is_real = False
 
     def __init__(self, spec: Spec) -> None:
+        super().__init__()
         self._tracks = track_specs(spec)
         self.boot = "simulated" if isinstance(spec.device, Simulated) and spec.device.repeat_safe else None
 
-    async def open(self, *, set_up: bool = True) -> None:
+    async def open(self, *, set_up: bool) -> None:
         """There is nothing to connect to."""
-
-    async def prepare(self, order: Order) -> None:
-        """There is nothing to prepare."""
 
     async def fire(self, order: Order) -> Reading:
         await asyncio.sleep(0)  # other runs get their turn
         spec = self._tracks[order.track]
         return Reading(y=Truth(spec, np.random.default_rng([spec.simulation.seed, order.step])).respond(order.x))
 
-    async def make_safe(self, *, final: Mapping[str, Order] | None = None) -> None:
+    async def make_safe(self, final: Mapping[str, Order]) -> None:
         """There is nothing to harm."""
-
-    async def close(self) -> None:
-        """There is nothing to release."""

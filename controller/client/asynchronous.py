@@ -1,6 +1,7 @@
 """`limen.AsyncClient`."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any, Self, TypeVar
 
@@ -10,7 +11,7 @@ from limen.controller import rpc
 from limen.controller.client.exchange import Exchange, Line
 from limen.controller.client.methods import Methods
 from limen.controller.client.trial import PAUSED_POLL_S, Loop, Trial
-from limen.controller.errors import FinishedError, PausedError
+from limen.controller.errors import FinishedError, LimenError, PausedError
 from limen.controller.status import Receipt
 
 T = TypeVar("T")
@@ -34,18 +35,24 @@ class AsyncClient(Methods):
     async def trials(self, run: str) -> AsyncIterator[Trial[Awaitable[Receipt]]]:
         loop = Loop()
 
-        async def tell(*args: Any) -> Receipt:
-            return loop.told(await self.tell(run, *args))
+        async def tell(step: int, y: float, x: float | None, extra: Any, exposure: float | None) -> Receipt:
+            return loop.told(await self.tell(run, step, y, x, extra, exposure, loop.holder))
 
         while True:
             try:
-                pending = loop.known or await self.ask(run)
+                pending = loop.known or await self.ask(run, loop.holder)
             except FinishedError:
                 return
             except PausedError:
                 await asyncio.sleep(PAUSED_POLL_S)
                 continue
-            yield loop.begin(pending, tell)
+            try:
+                yield loop.begin(pending, tell)
+            except GeneratorExit:
+                if loop.unused:
+                    with contextlib.suppress(LimenError):  # it then stays on record as perhaps given
+                        await self.hand_back(run, loop.unused, loop.holder)
+                raise
 
     async def aclose(self) -> None:
         self._line.close()

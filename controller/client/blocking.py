@@ -1,5 +1,6 @@
 """`limen.Client`."""
 
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from limen.controller import rpc
 from limen.controller.client.exchange import Exchange, Line
 from limen.controller.client.methods import Methods
 from limen.controller.client.trial import PAUSED_POLL_S, Loop, Trial
-from limen.controller.errors import FinishedError, PausedError
+from limen.controller.errors import FinishedError, LimenError, PausedError
 from limen.controller.status import Receipt
 
 T = TypeVar("T")
@@ -27,18 +28,24 @@ class Session(Methods, ABC):
         """Each trial of a manual run, to its end: `for trial in client.trials(run): trial.tell(y)`."""
         loop = Loop()
 
-        def tell(*args: Any) -> Receipt:
-            return loop.told(self.tell(run, *args))
+        def tell(step: int, y: float, x: float | None, extra: Any, exposure: float | None) -> Receipt:
+            return loop.told(self.tell(run, step, y, x, extra, exposure, loop.holder))
 
         while True:
             try:
-                pending = loop.known or self.ask(run)
+                pending = loop.known or self.ask(run, loop.holder)
             except FinishedError:
                 return
             except PausedError:
                 time.sleep(PAUSED_POLL_S)
                 continue
-            yield loop.begin(pending, tell)
+            try:
+                yield loop.begin(pending, tell)
+            except GeneratorExit:
+                if loop.unused:
+                    with contextlib.suppress(LimenError):  # it then stays on record as perhaps given
+                        self.hand_back(run, loop.unused, loop.holder)
+                raise
 
 
 class Client(Session):

@@ -93,7 +93,8 @@ class Exchange(Generic[T]):
         if ready & READABLE and self._receive():
             return None
         now, line = time.monotonic(), self._line
-        deadline = self._began + (line.timeout_s if line.heard or self._sent else min(line.timeout_s, FIRST_CONTACT_S))
+        timeout_s = min(line.timeout_s, self._request.longest_wait_s)
+        deadline = self._began + (timeout_s if line.heard or self._sent else min(timeout_s, FIRST_CONTACT_S))
         if now >= deadline:
             raise self._silence()
         if now >= self._send_at:
@@ -104,7 +105,7 @@ class Exchange(Generic[T]):
             self._sent = True
             pause = min(FIRST_REPEAT_S + now - self._began, SLOWEST_REPEAT_S)
             self._send_at = now + pause if self._request.repeatable else math.inf
-            deadline = self._began + line.timeout_s
+            deadline = self._began + timeout_s
         return math.ceil((min(deadline, self._send_at) - now) * 1000), READABLE
 
     def _receive(self) -> bool:
@@ -141,7 +142,10 @@ _ENCODER = msgspec.json.Encoder(enc_hook=_number)
 
 
 def _encoded(request: rpc.Request[Any], identity: int) -> bytes:
-    message = _ENCODER.encode({"jsonrpc": "2.0", "id": identity, "method": request.method, "params": request})
+    try:
+        message = _ENCODER.encode({"jsonrpc": "2.0", "id": identity, "method": request.method, "params": request})
+    except UnicodeError:
+        raise InputError("Some text is not UTF-8, so nothing was sent. Give it again as plain text.") from None
     if b"null" in message:  # which is what NaN and infinity turn into
         fields = msgspec.structs.asdict(request)
         for name, value in (fields | (fields.get("extra") or {})).items():

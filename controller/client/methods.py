@@ -1,8 +1,9 @@
 """The protocol's methods, written once for the blocking client and the asynchronous one."""
 
+import getpass
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from limen.controller import rpc
 from limen.controller.errors import ResponseError
@@ -44,6 +45,7 @@ def _tell(
     x: float | None = None,
     extra: Mapping[str, float | int | str] | None = None,
     exposure: float | None = None,
+    holder: str = "",
 ) -> rpc.Tell:
     """Takes True and NumPy's numbers too, which a script has to hand and JSON has not."""
     try:
@@ -53,7 +55,7 @@ def _tell(
     if not isinstance(extra, Mapping | None):
         raise ResponseError("extra is a dict of names, each with a number or a text.")
     columns = {name: _cell(name, value) for name, value in (extra or {}).items() if value is not None}
-    return rpc.Tell(run, step, number, x, columns or None, exposure)
+    return rpc.Tell(run, step, number, x, columns or None, exposure, holder)
 
 
 def _cell(name: str, value: Any) -> float | int | str:
@@ -63,17 +65,59 @@ def _cell(name: str, value: Any) -> float | int | str:
     return int(value) if isinstance(value, bool) else value
 
 
+def operator() -> str:
+    """Who is on record for a decision, unless another name is given."""
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a container's user may have no name
+        return "unknown"
+
+
+def _pause(run: str, by: str | None = None) -> rpc.Pause:
+    return rpc.Pause(run, by or operator())
+
+
+def _resume(run: str, port: str | None = None, by: str | None = None) -> rpc.Resume:
+    return rpc.Resume(run, port, by or operator())
+
+
+def _stop(run: str, by: str | None = None) -> rpc.Stop:
+    return rpc.Stop(run, by or operator())
+
+
+def _stop_all(by: str | None = None) -> rpc.StopAll:
+    return rpc.StopAll(by or operator())
+
+
+def _make_safe(run: str, by_hand: bool = False, by: str | None = None) -> rpc.MakeSafe:
+    return rpc.MakeSafe(run, by_hand, by or operator())
+
+
+def _resolve(
+    run: str,
+    step: int,
+    outcome: Literal["observed", "not_delivered", "lost"],
+    y: float | None = None,
+    note: str = "",
+    by: str | None = None,
+    x: float | None = None,
+) -> rpc.Resolve:
+    return rpc.Resolve(run, step, outcome, y, note, by or operator(), x)
+
+
 class Methods:
     start = _Method(_start)
     list = _Method(rpc.List)
     status = _Method(rpc.GetStatus)
-    pause = _Method(rpc.Pause)
-    resume = _Method(rpc.Resume)
-    stop = _Method(rpc.Stop)
-    stop_all = _Method(rpc.StopAll)
+    pause = _Method(_pause)
+    resume = _Method(_resume)
+    stop = _Method(_stop)
+    stop_all = _Method(_stop_all)
+    make_safe = _Method(_make_safe)
     ask = _Method(rpc.Ask)
     tell = _Method(_tell)
-    resolve = _Method(rpc.Resolve)
+    hand_back = _Method(rpc.HandBack)
+    resolve = _Method(_resolve)
     void = _Method(rpc.Void)
     amend = _Method(rpc.Amend)
     override = _Method(rpc.Override)

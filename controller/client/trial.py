@@ -1,5 +1,6 @@
 """One pass of a script's loop."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
@@ -39,6 +40,7 @@ class Loop:
     """What a script's loop remembers. A tell's answer holds the next step, which saves asking for it."""
 
     def __init__(self) -> None:
+        self.holder = os.urandom(6).hex()  # a step that is handed to this loop is never handed to another
         self._next: Pending | None = None
         self._told_at = 0.0
         self._step = 0
@@ -47,6 +49,11 @@ class Loop:
     def known(self) -> Pending | None:
         """Only while it is as fresh as an answer would be: an operator may stop, pause or override at any time."""
         return self._next if time.monotonic() - self._told_at < FRESH_S else None
+
+    @property
+    def unused(self) -> int | None:
+        """The step that a tell's answer handed to this loop, if the loop has not begun it."""
+        return self._next.step if self._next else None
 
     def begin(self, pending: Pending, tell: Callable[..., T]) -> Trial[T]:
         if pending.step == self._step:

@@ -6,6 +6,7 @@ import msgspec
 
 from limen.controller import rpc
 from limen.controller.client.blocking import Client
+from limen.controller.client.methods import operator
 from limen.controller.errors import RequestError, ResponseError, StateError
 
 EXTRA = "extra:"
@@ -27,7 +28,8 @@ def perform(client: Client, run: str, body: bytes) -> str:
         action, head = form.pop("action", ""), form.pop("head", "")
         if action not in _ACTIONS:
             raise RequestError(f"The dashboard can {', '.join(_ACTIONS)}. Use the limen command for the rest.")
-        request = msgspec.convert(_parameters(form) | {"run": run}, _ACTIONS[action], strict=False)
+        who = {} if action == "tell" else {"by": f"{operator()}, on the dashboard"}
+        request = msgspec.convert(who | _parameters(form) | {"run": run}, _ACTIONS[action], strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise RequestError(f"The form was not understood: {error}. Reload the page.") from None
     if isinstance(request, rpc.Resume) and client.status(run).head != head:

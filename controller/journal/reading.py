@@ -3,22 +3,36 @@
 import bisect
 import contextlib
 import itertools
-import mmap
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from limen.controller.errors import DamagedJournalError, InputError
-from limen.controller.journal.records import ENDING, ENDING_BYTES, MAX_LINE_BYTES, UNDECODABLE, Record, decode, link
+from limen.controller.events import Intent
+from limen.controller.journal.records import (
+    ENDING,
+    ENDING_BYTES,
+    MAX_LINE_BYTES,
+    SIGNATURE,
+    UNDECODABLE,
+    Record,
+    decode,
+    link,
+)
 
 PROGRESS_RECORDS = 4096
 
+BLOCK_BYTES = 2**16
+
+_TIME = re.compile(rb',"time":"([^"\0]+)"')
+_STEP = re.compile(rb'"data":\{"step":(\d+)[,}]')
 _SEQ = re.compile(rb'"seq":(\d+)')
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with path.open("rb") as file:
             yield file
@@ -30,26 +44,29 @@ class Reader:
     """Yields each whole record, checking the chain. Afterwards its fields describe where the journal ends."""
 
     def __init__(
-        self, path: Path, *, records: int | None = None, progress: Callable[[float], None] | None = None
+        self,
+        path: Path,
+        *,
+        records: int | None = None,
+        progress: Callable[[float], None] | None = None,
+        copy: IO[bytes] | None = None,
     ) -> None:
-        """`progress` is told the bytes read, now and then."""
+        """`progress` is told the bytes read, now and then. `copy` is read in place of the file."""
         self.path = path
         self.head = b""
         self.seq = 0
         self.size = 0  # of the whole records
-        self.torn = b""  # an unterminated last line
-        self._wanted, self._progress = records, progress
+        self.torn = b""  # what a crash left of the last write
+        self.signed = b""  # the bytes that the latest signature is of
+        self._wanted, self._progress, self._copy = records, progress, copy
+        self._step = 0  # of the latest intent
 
     def __iter__(self) -> Iterator[Record]:
-        with _opened(self.path) as file:
+        with contextlib.nullcontext(self._copy) if self._copy else _opened(self.path) as file:
             while self.seq != self._wanted and (line := file.readline(MAX_LINE_BYTES)):
                 head = link(self.head, line[:-ENDING_BYTES])
                 if not line.endswith(ENDING % head):
-                    if line.endswith(b"\n") or len(line) == MAX_LINE_BYTES:
-                        raise DamagedJournalError.at(self.seq + 1, _why_unchained(line))
-                    if line[:-1].endswith((ENDING % head)[:-1]):  # no crash leaves that
-                        raise DamagedJournalError.at(self.seq + 1, "its line ending was changed. Restore the journal.")
-                    self.torn = line
+                    self.torn = self._torn_write(line, head, file)
                     return
                 self.seq += 1
                 try:
@@ -59,11 +76,36 @@ class Reader:
                     raise DamagedJournalError.at(self.seq, cause) from None
                 if record.seq != self.seq:
                     raise DamagedJournalError.at(self.seq, f"it is numbered {record.seq}.")
+                if record.signature:
+                    self.signed = self.head + line[: line.rfind(SIGNATURE)]
+                elif type(record.data) is Intent:
+                    self._step = record.data.step
                 self.head = head
                 self.size += len(line)
                 if self._progress and not self.seq % PROGRESS_RECORDS:
                     self._progress(self.size)
                 yield record
+
+    def _torn_write(self, line: bytes, head: bytes, file: IO[bytes]) -> bytes:
+        """The rest of the file, if a crash or a power cut can have left it so. Otherwise the journal is damaged."""
+        if b"\0" in line:  # the blocks of a write that was never synced reach the disk in any order
+            rest = line + file.read(MAX_LINE_BYTES)
+            if len(rest) < MAX_LINE_BYTES and self._is_one_write(rest):
+                return rest
+            cause = "it has zeros in it, and later records follow. Restore the journal from a copy."
+        elif line.endswith(b"\n") or len(line) == MAX_LINE_BYTES:
+            cause = _why_unchained(line)
+        elif line[:-1].endswith((ENDING % head)[:-1]):  # no crash leaves that
+            cause = "its line ending was changed. Restore the journal."
+        else:
+            return line
+        raise DamagedJournalError.at(self.seq + 1, cause)
+
+    def _is_one_write(self, rest: bytes) -> bool:
+        """The records of one write have one time, and begin at most one step."""
+        return len(set(_TIME.findall(rest))) <= 1 and all(
+            int(step[:20]) <= self._step + 1 for step in _STEP.findall(rest)
+        )
 
 
 def _why_unchained(line: bytes) -> str:
@@ -74,20 +116,23 @@ def _why_unchained(line: bytes) -> str:
     return "its hash doesn't follow: it was changed, or a line was dropped or moved. Restore the journal from a copy."
 
 
-@contextlib.contextmanager
-def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
-    with _opened(path) as file:
-        if not file.peek(1):  # type: ignore[attr-defined]
-            yield b""
-            return
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            yield data
+def _line_start(file: IO[bytes], offset: int) -> int:
+    """Where the line that holds the byte at `offset` begins."""
+    size = 512
+    while offset > 0:
+        start = max(offset - size, 0)
+        file.seek(start)
+        if (found := file.read(offset - start).rfind(b"\n")) >= 0:
+            return start + found + 1
+        offset, size = start, min(4 * size, BLOCK_BYTES)
+    return 0
 
 
 def last_record(path: Path) -> Record | None:
     """The last line, unverified, in constant time. None if it is not a whole record."""
-    with _mapped(path) as data:
-        line = data[data.rfind(b"\n", 0, len(data) - 1) + 1 :]
+    with _opened(path) as file:
+        file.seek(_line_start(file, file.seek(0, os.SEEK_END) - 1))
+        line = file.readline(MAX_LINE_BYTES)
     try:
         return decode(line) if line.endswith(b"\n") else None
     except UNDECODABLE:
@@ -96,13 +141,13 @@ def last_record(path: Path) -> Record | None:
 
 def lines_after(path: Path, after: int, count: int) -> list[bytes]:
     """The stored bytes of up to `count` records that follow number `after`, found by bisection."""
-    with _mapped(path) as data:
+    with _opened(path) as file:
 
         def seq_at(offset: int) -> int:
-            found = _SEQ.search(data, data.rfind(b"\n", 0, offset) + 1)
+            file.seek(_line_start(file, offset))
+            found = _SEQ.search(file.read(64))
             return int(found[1]) if found else after + 1
 
-        start = bisect.bisect_right(range(len(data)), after, key=seq_at)
-    with _opened(path) as file:
-        file.seek(start)
-        return [line for line in itertools.islice(file, max(count, 0)) if line.endswith(b"\n")]
+        file.seek(bisect.bisect_right(range(file.seek(0, os.SEEK_END)), after, key=seq_at))
+        lines = itertools.islice(file, max(count, 0))
+        return list(itertools.takewhile(lambda line: line.endswith(b"\n") and b"\0" not in line, lines))

@@ -1,75 +1,165 @@
-"""Appends to a journal, under its lock."""
+"""Appends to a journal, under its lock, and writes it again if someone else changes the file."""
 
 import contextlib
+import itertools
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
 from limen.controller import system
 from limen.controller.errors import BusyError, StorageError
-from limen.controller.events import Event, Repaired
-from limen.controller.journal.reading import Reader
-from limen.controller.journal.records import encode
+from limen.controller.events import Repaired, Restored
+from limen.controller.journal.reading import BLOCK_BYTES, Reader
+from limen.controller.journal.records import Encoded
+
+COPY_IN_MEMORY_BYTES = 2**17
+
+Stamp = tuple[int, int, int]
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Journal:
-    """`add` buffers a record and `flush` makes the buffer durable. After a failed flush it must not be used."""
+    """`add` buffers a record and `flush` makes the buffer durable. After a failed flush it must not be used.
+
+    It keeps a private copy of all that is durable, because a sync tool or an editor may replace, cut or delete
+    the file. Everything here blocks.
+    """
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
-        self.path = path
+        self.path, self._name = path, os.path.realpath(path)
         self.head = b""
-        self.seq = 0
-        self.durable_seq = 0
+        self.seq = self.durable_seq = self._size = 0
+        self.restored: Restored | None = None  # to be journalled
         self._buffer: list[bytes] = []
-        with self._storing():
-            fd = system.open_locked(path, os.O_RDWR | os.O_APPEND | (os.O_CREAT | os.O_EXCL if create else 0))
-        if fd is None:
-            raise BusyError(f"Another limen process has {path} open. Use that process, or end it first.")
-        self._fd = fd
+        self._fd = -1
+        with contextlib.ExitStack() as held, self._storing():
+            held.callback(self._let_go)
+            # The lock is on the file, so the name is held too: another process must not adopt a copy put in its place.
+            if (reservation := system.reserve(f"journal {self._name}")) is None:
+                raise self._busy()
+            held.enter_context(reservation)
+            self._lock(os.O_CREAT | os.O_EXCL if create else 0)
+            self._copy = held.enter_context(tempfile.SpooledTemporaryFile(COPY_IN_MEMORY_BYTES))
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, self._copy, BLOCK_BYTES)
+            self._held = held.pop_all()
+
+    def _lock(self, flags: int = 0) -> None:
+        if (fd := system.open_locked(Path(self._name), os.O_RDWR | os.O_APPEND | flags)) is None:
+            raise self._busy()
+        self._fd, self._stamp = fd, _stamp(os.fstat(fd))
+
+    def _busy(self) -> BusyError:
+        return BusyError(f"Another limen process has {self.path} open. Use that process, or end it first.")
+
+    def reader(self, records: int | None = None) -> Reader:
+        self._copy.seek(0)
+        return Reader(self.path, records=records, copy=self._copy)
 
     def follow(self, reader: Reader) -> Repaired | None:
-        """Goes on from where a spent reader stopped. Sets a torn line aside, and returns the event that says so."""
-        self.head, self.seq, self.durable_seq = reader.head, reader.seq, reader.seq
+        """Goes on from where a spent reader stopped. Sets a torn write aside, and returns the event that says so."""
+        self.head, self.seq, self.durable_seq, self._size = reader.head, reader.seq, reader.seq, reader.size
         repair = None
         with self._storing():
+            self._copy.seek(reader.size)
             if reader.torn:
                 aside = self.path.with_name(self.path.name + ".torn")
                 with aside.open("ab") as file:
                     file.write(reader.torn + b"\n")
                     file.flush()
                     system.sync_file(file.fileno())
+                self._copy.truncate()
                 os.ftruncate(self._fd, reader.size)
-                repair = Repaired(len(reader.torn), aside.name)
+                self._stamp, repair = _stamp(os.fstat(self._fd)), Repaired(len(reader.torn), aside.name)
             system.sync_file(self._fd)  # a killed process may have written what it never synced
         return repair
 
-    def add(self, event: Event, time: datetime) -> None:
-        line, self.head = encode(self.head, self.seq + 1, time, event)
-        self.seq += 1
-        self._buffer.append(line)
-
-    @property
-    def dirty(self) -> bool:
-        return self.seq != self.durable_seq
+    def add(self, record: Encoded) -> None:
+        self.head, self.seq = record.head, self.seq + 1
+        self._buffer.append(record.line)
 
     def flush(self) -> None:
-        data = b"".join(self._buffer)
-        self._buffer.clear()
+        """Returns once every record is on disk, in the file that has the journal's name."""
         try:
-            while data:
-                data = data[os.write(self._fd, data) :]
+            if self._stamp_now() != self._stamp:
+                self._restore()
+            if not self._buffer:
+                return
+            unwritten = data = b"".join(self._buffer)
+            self._buffer.clear()
+            self._copy.write(data)
+            self._size += len(data)
+            while unwritten:
+                unwritten = unwritten[os.write(self._fd, unwritten) :]
             system.sync_file(self._fd)
             if not self.durable_seq:
                 system.sync_folder(self.path.parent)
+            if (stamp := self._stamp_now()) and stamp[:2] == (self._stamp[0], self._size):
+                self._stamp = stamp
+            else:
+                self._restore()
         except OSError as error:
             raise self._failure(error) from None
         self.durable_seq = self.seq
 
-    def close(self) -> None:
+    def _stamp_now(self) -> Stamp | None:
+        try:
+            return _stamp(os.stat(self._name))  # noqa: PTH116 (this is on every step's path, and quicker)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _restore(self) -> None:
+        file = Path(self._name)
+        common, size = self._compare(file)
+        whole = common == size == self._size
+        if not whole:
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            new = file.with_name(f"{file.name}.restoring")
+            with os.fdopen(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | system.BINARY, 0o640), "wb") as out:
+                self._copy.seek(0)
+                shutil.copyfileobj(self._copy, out, BLOCK_BYTES)
+                out.flush()
+                system.sync_file(out.fileno())
+        self._let_go()
+        try:
+            if not whole:
+                self.restored = Restored(self._move_aside(file) if common < size else "")
+                new.replace(file)
+            self._lock()
+        except BusyError as error:
+            raise StorageError(f"The journal was replaced. {error}") from None
+        system.sync_file(self._fd)
+        system.sync_folder(file.parent)
+
+    def _compare(self, file: Path) -> tuple[int, int]:
+        """Roughly how many of the file's first bytes are the journal's own, and its size. All if all are."""
+        if not file.is_file():
+            return 0, int(os.path.lexists(file))
+        common = 0
+        self._copy.seek(0)
+        with file.open("rb") as found:
+            while (block := found.read(BLOCK_BYTES)) and block == self._copy.read(len(block)):
+                common += len(block)
+            self._copy.seek(0, os.SEEK_END)
+            return common, found.seek(0, os.SEEK_END)
+
+    def _move_aside(self, file: Path) -> str:
+        names = (file.with_name(f"{file.name}.found-{number}") for number in itertools.count(1))
+        return file.rename(next(name for name in names if not os.path.lexists(name))).name
+
+    def _let_go(self) -> None:
         fd, self._fd = self._fd, -1
         if fd >= 0:
             os.close(fd)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # the private copy may have bytes left that a full disk won't take
+            self._held.close()
 
     @contextlib.contextmanager
     def _storing(self) -> Iterator[None]:

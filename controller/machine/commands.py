@@ -23,7 +23,8 @@ from limen.controller.machine.state import RunState
 from limen.controller.machine.steps import Outcome, fingerprint
 from limen.controller.machine.summary import seal
 from limen.controller.spec import suggest
-from limen.controller.status import Pending, Value
+from limen.controller.spec.tables import is_overload
+from limen.controller.status import Value
 
 MAX_COLUMNS = 200
 FIXED_COLUMNS = ("step", "x", "y", "outcome")
@@ -31,23 +32,34 @@ FIXED_COLUMNS = ("step", "x", "y", "outcome")
 Events = Iterator[events.Event]
 
 
-def settle(state: RunState, now: datetime) -> Events:
-    """Follows every request: seals a corrected run again, or gives a manual run its next step or its end."""
-    if state.seal:
-        if not state.sealed:
-            yield seal(state, state.reason or "")
-    elif not (state.device or state.paused or state.intent):
+def settle(state: RunState, now: datetime, holder: str | None = None) -> Events:
+    """Follows every request, and gives a manual run its next step or its end. `holder` is handed that step."""
+    if not (state.seal or state.device or state.paused or state.intent):
         yield from schedule.end_tracks(state)
         reason = schedule.run_end(state, now)
-        yield seal(state, reason) if reason else schedule.next_intent(state)
+        yield seal(state, reason) if reason else schedule.next_intent(state, holder=holder)
 
 
-def ask(state: RunState) -> Pending:
+def require_waiting(state: RunState) -> events.Intent:
     _require_manual(state)
     _require_unfinished(state)
-    if state.paused or state.pending is None:
+    if state.paused or state.intent is None:
         raise PausedError(f"The run is paused ({state.reason}) Resume it first.")
-    return state.pending
+    return state.intent
+
+
+def ask(state: RunState, request: rpc.Ask) -> Events:
+    """A step is on record as handed out before a script can give it, and no second script gets it."""
+    step = require_waiting(state).step
+    if request.holder and state.holder and request.holder != state.holder:
+        yield events.Lost(step, "handed to a script that ended without telling, so it may have been given")
+    elif state.holder is None or (request.holder and not state.holder):
+        yield events.Handed(step, request.holder)
+
+
+def hand_back(state: RunState, request: rpc.HandBack) -> Events:
+    if state.intent and (state.intent.step, state.holder) == (request.step, request.holder) and not state.seal:
+        yield events.Handed(request.step, None)
 
 
 def observation(
@@ -62,7 +74,30 @@ def observation(
         if len(state.columns | extra.keys()) > MAX_COLUMNS:
             raise ResponseError(f"extra: a run has at most {MAX_COLUMNS} names. Use the same ones on each trial.")
     applied = state.steps.sent[step - 1] if x is None else spec.stimulus.checked(x)
-    return events.Observed(step, applied, spec.target.checked(y), exposure, dict(extra))
+    response = spec.target.checked(y)
+    if is_overload(response) or is_overload(applied) or is_overload(exposure or 0):
+        raise ResponseError("9.9E37 and 9.91E37 are how an instrument says that it has no reading. Check its range.")
+    return events.Observed(step, applied, response, exposure, dict(extra))
+
+
+def torn_reason(state: RunState, step: int) -> str | None:
+    """Why a run can't go on after this step's reported level, if it can't."""
+    lane = state.lane_of(step)
+    if lane.last_trial != step or not lane.is_torn or lane.ended:
+        return None
+    given, sent = state.steps.x[step - 1], state.steps.sent[step - 1]
+    return (
+        f"limits: step {step} was reported as given at {given:g}, not {sent:g}, "
+        "and no next level is within the largest change of both. Amend it if it is wrong, then resume."
+    )
+
+
+def _pause_if_torn(state: RunState, step: int) -> Events:
+    if state.lane_of(step).is_torn and not (state.seal or state.paused):
+        if state.intent is None:
+            yield from schedule.end_tracks(state)
+        if reason := torn_reason(state, step):
+            yield events.Paused(reason)
 
 
 def tell(state: RunState, request: rpc.Tell) -> Events:
@@ -74,6 +109,7 @@ def tell(state: RunState, request: rpc.Tell) -> Events:
     _require_unfinished(state)
     _require_pending(state, request.step)
     yield told
+    yield from _pause_if_torn(state, request.step)
 
 
 def resolve(state: RunState, request: rpc.Resolve) -> Events:
@@ -96,7 +132,9 @@ def resolve(state: RunState, request: rpc.Resolve) -> Events:
     _require_pending(state, step)
     yield event
     if not state.seal:
-        yield events.Paused(f"resolved: step {step} is recorded as {request.outcome}. Resume the run to go on.")
+        yield events.Paused(
+            f"resolved: step {step} is recorded as {request.outcome}. Resume the run to go on.", request.by
+        )
 
 
 def void(state: RunState, request: rpc.Void) -> Events:
@@ -121,6 +159,8 @@ def amend(state: RunState, request: rpc.Amend) -> Events:
     if (new.x, new.y) != (old_x, old_y):
         yield events.Amended(request.step, new.x, new.y, request.why, request.by)
         yield from _withdraw_outdated_step(state)
+        if new.x != old_x:
+            yield from _pause_if_torn(state, request.step)
 
 
 def override(state: RunState, request: rpc.Override) -> Events:
@@ -135,12 +175,15 @@ def override(state: RunState, request: rpc.Override) -> Events:
         raise FinishedError("That track has ended, so it has no next level.")
     lane = schedule.next_turn(state)[0] if request.track is None else unended[0]
     levels = lane.track.problem.levels
-    if (allowed := levels.nearest(request.x, lane.previous)) != request.x:
+    old = state.intent if state.intent and state.intent.track == lane.name and state.intent.x != request.x else None
+    maybe_given = [old.x] if old and old.advised is not None and state.holder is not None else []
+    if (allowed := levels.nearest(request.x, [*lane.previous, *maybe_given])) != request.x:
         raise LimitError(
             f"The limits, the grid or the largest change forbid {request.x}. The nearest level allowed is {allowed}."
         )
+    if old:
+        yield _withdrawal(state, old)
     yield events.Overridden(request.x, request.why, request.by, lane.name)
-    yield from _withdraw_outdated_step(state)
 
 
 def note(state: RunState, request: rpc.Note) -> Events:
@@ -149,21 +192,28 @@ def note(state: RunState, request: rpc.Note) -> Events:
     yield events.Noted(request.text, request.by, request.step)
 
 
-CORRECTIONS: dict[type, Callable[[RunState, Any], Events]] = {
+DECISIONS: dict[type, Callable[[RunState, Any], Events]] = {
     rpc.Resolve: resolve,
     rpc.Void: void,
     rpc.Amend: amend,
     rpc.Override: override,
     rpc.Note: note,
+    rpc.HandBack: hand_back,
 }
 
 
-def resume(state: RunState, port: str | None) -> Events:
+def resume(state: RunState, request: rpc.Resume) -> Events:
     _require_unfinished(state)
     if state.in_doubt and not clears_doubt(state):
         raise StateError(f"Step {len(state.steps)} is in doubt. Find out what happened, and resolve it first.")
     if state.paused:
-        yield events.Resumed(port)
+        yield events.Resumed(request.port, request.by)
+
+
+def halting(state: RunState, by: str) -> Events:
+    """A pause or a stop is answered before it has taken effect, so `auto_resume` must learn of it."""
+    if (state.phase == "running" or state.interrupted) and not (state.halting or state.seal):
+        yield events.Halting(by)
 
 
 def clears_doubt(state: RunState) -> bool:
@@ -180,7 +230,13 @@ def _withdraw_outdated_step(state: RunState) -> Events:
     if lane.override is None and old.advised is None:
         return
     if lane.track.end_reason() or schedule.level(lane, lane.track.advice()) != old.x:
-        yield events.NotDelivered(old.step, "withdrawn after a correction")
+        yield _withdrawal(state, old)
+
+
+def _withdrawal(state: RunState, old: events.Intent) -> events.Event:
+    if state.holder is None:
+        return events.NotDelivered(old.step, "withdrawn after a correction")
+    return events.Lost(old.step, "withdrawn after a correction, but a script had it, so it may have been given")
 
 
 def _is_recorded(state: RunState, told: events.Observed) -> bool:

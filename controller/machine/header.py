@@ -1,5 +1,6 @@
-"""The first event of a run."""
+"""The first event of a run, and the event with which a later release takes it over."""
 
+import contextlib
 import functools
 import hashlib
 import platform
@@ -11,8 +12,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from limen.controller.errors import SpecError
-from limen.controller.events import FORMAT, Started
+from limen.controller.errors import SpecError, StateError
+from limen.controller.events import FORMAT, Started, Upgraded
+from limen.controller.machine import summary
+from limen.controller.machine.state import RunState
 from limen.controller.search import Track
 from limen.controller.spec import Spec, track_specs
 
@@ -52,7 +55,33 @@ def header(run: str, spec: Spec, spec_digest: str) -> Started:
         {name: track.rule.version for name, track in tracks.items()},
         {name: track.rule.guarantee() for name, track in tracks.items()},
         _versions(),
+        summary.ESTIMATOR_VERSION,
     )
+
+
+def upgrade(state: RunState) -> Upgraded | None:
+    """What this release must say before it adds to the journal. None if the run is already on its versions."""
+    release, rules = state.release, {name: lane.spec.rule for name, lane in state.lanes.items()}
+    versions, guarantees = dict(release.rule_versions), dict(release.guarantees)
+    for name, lane in state.lanes.items():
+        with contextlib.suppress(Exception):  # a run whose rule is missing or broken must still take a note or a stop
+            if lane.is_outdated:
+                rule = lane.track.rule
+                rules[name], versions[name], guarantees[name] = lane.track.spec.rule, rule.version, rule.guarantee()
+    if (state.format, state.estimator, release.rule_versions) == (FORMAT, summary.ESTIMATOR_VERSION, versions):
+        return None
+    rules = msgspec.json.decode(msgspec.json.encode(rules))
+    return Upgraded(FORMAT, rules, versions, guarantees, _versions(), summary.ESTIMATOR_VERSION)
+
+
+def refuse_later_versions(state: RunState) -> None:
+    """Versions only rise, so that no record can pass for an earlier release's."""
+    later = state.estimator > summary.ESTIMATOR_VERSION
+    for lane in state.lanes.values():
+        with contextlib.suppress(Exception):  # as above
+            later |= lane.version > lane.present_version
+    if later:
+        raise StateError(f"it was written by limen {state.release.versions.get('limen')}. Upgrade limen to add to it.")
 
 
 def _track(name: str, spec: Spec) -> Track:

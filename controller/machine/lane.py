@@ -2,66 +2,129 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from limen.controller.errors import SpecError
 from limen.controller.machine.steps import Steps
 from limen.controller.results import Estimate
+from limen.controller.rules.registry import rule_type
 from limen.controller.search import Track
 from limen.controller.spec import Spec
 from limen.controller.status import Value
 
-T = TypeVar("T")
+FAILED = Estimate(
+    status="failed", message="The estimate failed, through a fault in limen or the rule. No trial is lost."
+)
+
+log = structlog.get_logger()
 
 
-def _guarded(job: Callable[[], T]) -> T | Estimate:
+def _estimator(lane: "Lane") -> Callable[[], Estimate]:
     """A fault in the maths must not keep a run from being stopped, made safe or listed."""
+
+    def fail() -> Estimate:
+        log.exception("estimate failed", track=lane.name)
+        return FAILED
+
     try:
-        return job()
-    except Exception as error:
-        return Estimate(status="failed", message=f"The estimate failed with {error!r}, a fault in limen.")
+        job = lane.track.estimator()
+    except Exception:
+        failure = fail()
+        return lambda: failure
+
+    @functools.cache
+    def estimate() -> Estimate:
+        try:
+            found = job()
+            if msgspec.json.decode(msgspec.json.encode(found), type=Estimate) != found:
+                raise ValueError(f"a number is not finite in {found}")
+        except Exception:
+            return fail()
+        return found
+
+    return estimate
 
 
 class Lane:
     """A search, and what the run remembers about it."""
 
-    def __init__(self, index: int, name: str, spec: Spec, values: dict[str, Value], steps: Steps) -> None:
+    def __init__(self, index: int, name: str, spec: Spec, values: dict[str, Value], steps: Steps, version: int) -> None:
         self.index, self.name, self.spec, self.values = index, name, spec, values
+        self.version = version  # of the rule that has chosen its latest levels
         self.trials = 0
         self.catch_trials, self.catch_responses = 0, 0.0
-        self.previous: tuple[float, ...] = ()  # each level that its last stimulus may have had
-        self.last_trial = 0  # the step whose level `previous` is, if it is certain
+        self.last_trial = 0  # the latest step that was observed
         self.override: float | None = None
         self.ended: str | None = None
         self._steps = steps
-        self._track: Track | None = Track(spec)
+        self._maybe_given: tuple[float, ...] = ()  # the range of the later steps that may have given a stimulus
+        self._track: Track | None = None
         self._estimator: Callable[[], Estimate] | None = None
 
     @property
+    def present_version(self) -> int:
+        """That of the rule as it is installed. Raises SpecError if it is not."""
+        return rule_type(self.spec.rule.get("name")).version
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.version != self.present_version
+
+    def change_rule(self, table: dict[str, Any], version: int) -> None:
+        self.spec, self.version = replace(self.spec, rule=table), version
+        self.forget_fit()
+
+    @property
     def track(self) -> Track:
-        """Rebuilt after corrections when it is next wanted, so that many of them cost one rebuild."""
+        """Built when it is first wanted, so that a journal opens without its rule and many corrections cost one fit."""
         if self._track is None:
-            self._track = Track(self.spec)
+            track = self._under_present_rule() if self.is_outdated else Track(self.spec)
             for trial in self._steps.fitted(self.index):
-                self._track.record(*trial)
+                track.record(*trial)
+            self._track = track
         return self._track
+
+    def _under_present_rule(self) -> Track:
+        """It keeps those of an earlier version's settings that still mean something."""
+        table = self.spec.rule
+        known = {"name", *rule_type(table["name"]).settings_type.__struct_fields__}
+        try:
+            return Track(replace(self.spec, rule={key: value for key, value in table.items() if key in known}))
+        except SpecError:
+            return Track(replace(self.spec, rule={"name": table["name"]}))
+
+    @property
+    def previous(self) -> tuple[float, ...]:
+        """Each level that its last stimulus may have had. A level that was reported may be mistyped."""
+        if not self.last_trial:
+            return self._maybe_given
+        return self._steps.sent[self.last_trial - 1], self._steps.x[self.last_trial - 1], *self._maybe_given
+
+    @property
+    def is_torn(self) -> bool:
+        """Whether those levels are so far apart that no next one is within the largest change of them all."""
+        rise, fall, levels = self.spec.stimulus.max_rise, self.spec.stimulus.max_fall, self.previous
+        return bool(rise and fall and levels and max(levels) - min(levels) > (rise + fall) * (1 + 1e-9))
 
     def record(self, step: int, x: float, y: float, size: float) -> None:
         self.trials += 1
-        self.previous, self.last_trial = (x,), step
-        self._estimator = None
+        self.last_trial, self._maybe_given, self._estimator = step, (), None
         if self._track is not None:
             self._track.record(x, y, size)
 
     def estimator(self) -> Callable[[], Estimate]:
         """The track's estimator, which runs once for each state of its trials."""
         if self._estimator is None:
-            job = _guarded(self.track.estimator)
-            self._estimator = functools.cache(lambda: job if isinstance(job, Estimate) else _guarded(job))
+            self._estimator = _estimator(self)
         return self._estimator
 
     def may_have_had(self, x: float) -> None:
-        levels = (*self.previous, x)
-        self.previous, self.last_trial = (min(levels), max(levels)), 0
+        levels = (*self._maybe_given, x)
+        self._maybe_given = min(levels), max(levels)
 
     def forget_fit(self) -> None:
         self._track = self._estimator = None

@@ -8,7 +8,7 @@ from limen.controller.events import Ended, Intent
 from limen.controller.machine.lane import Lane
 from limen.controller.machine.state import RunState
 
-_ENDINGS = {
+ENDINGS = {
     "trials": "trials: the planned number was reached.",
     "width": "width: the interval is as narrow as asked.",
     "out_of_range": "out_of_range: the responses at a limit show that the threshold lies beyond it.",
@@ -43,19 +43,19 @@ def level(lane: Lane, advised: float) -> float:
     return lane.track.problem.levels.nearest(lane.override, lane.previous)
 
 
-def next_intent(state: RunState, boot: str | None = None) -> Intent:
+def next_intent(state: RunState, boot: str | None = None, holder: str | None = None) -> Intent:
     lane, catch = next_turn(state)
     step = len(state.steps) + 1
     if catch and state.spec.schedule.catch_level is not None:
-        return Intent(step, state.spec.schedule.catch_level, None, lane.name, boot)
+        return Intent(step, state.spec.schedule.catch_level, None, lane.name, boot, holder)
     advised = lane.track.advice()
-    return Intent(step, level(lane, advised), advised, lane.name, boot)
+    return Intent(step, level(lane, advised), advised, lane.name, boot, holder)
 
 
 def end_tracks(state: RunState) -> Iterator[Ended]:
     for lane in state.unended:
         if reason := lane.track.end_reason():
-            yield Ended(_ENDINGS[reason], lane.name)
+            yield Ended(ENDINGS[reason], lane.name)
 
 
 def run_end(state: RunState, now: datetime) -> str | None:

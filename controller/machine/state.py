@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,35 +12,55 @@ from limen.controller.machine.lane import Lane
 from limen.controller.machine.steps import Outcome, Steps, fingerprint
 from limen.controller.spec import Spec, convert, parse_spec, track_specs
 from limen.controller.spec.device import Driven, Serial
-from limen.controller.status import Pending, RunPhase
+from limen.controller.status import UNSAFE, Pending, RunPhase
 
 CRASH = "crash: limen ended without warning while it drove this run."
 SHUTDOWN = "shutdown: limen was shut down while it drove this run."
 
+ReleaseT = TypeVar("ReleaseT", events.Started, events.Upgraded)
+
 
 class RunState:
     def __init__(self, header: events.Started, started: datetime, token: str) -> None:
-        if header.format != events.FORMAT:
-            raise StateError(f"the journal has format {header.format}. Upgrade limen to open it.")
         self.header, self.started, self.token = header, started, token
+        self.release: events.Started | events.Upgraded = _readable(header)  # says whose the latest records are
         self.spec = parse_spec(header.spec)
         self.device = self.spec.device if isinstance(self.spec.device, Driven) else None
         self.steps = Steps()
         values = {track.name: track.values for track in self.spec.tracks}
+        specs = track_specs(self.spec)
+        if specs.keys() != header.rule_versions.keys():
+            raise StateError("the header gives no version for some track's rule.")
         self.lanes = {
-            name: Lane(index, name, spec, values.get(name, {}), self.steps)
-            for index, (name, spec) in enumerate(track_specs(self.spec).items())
+            name: Lane(index, name, spec, values.get(name, {}), self.steps, header.rule_versions[name])
+            for index, (name, spec) in enumerate(specs.items())
         }
-        if header.rule_versions != {name: lane.track.rule.version for name, lane in self.lanes.items()}:
-            raise StateError("the run used another version of its rule. Install that version to open it.")
+        self._lanes = list(self.lanes.values())
         self.unended = list(self.lanes.values())
         self.intent: events.Intent | None = None  # the step that has no outcome yet
+        self.holder: str | None = None  # of that step, once a script may have given it
+        self.unproven_from = 0  # the first step whose reply may be another's
+        self.may_be_on = self.has_safe_state
+        self.unsafe_cause: str | None = None  # why the safe state failed
         self.given = 0  # steps that may have given a stimulus
         self.columns: set[str] = set()
         self.paused = self.interrupted = self.halting = False
         self.reason: str | None = None
         self.seal: events.Finished | None = None
         self.sealed = False  # whether the seal is the last record
+        self.revised = False  # whether a trial has changed since the seal
+
+    @property
+    def format(self) -> int:
+        return self.release.format
+
+    @property
+    def estimator(self) -> int:
+        return self.release.estimator
+
+    @property
+    def has_safe_state(self) -> bool:
+        return self.device is not None and self.device.has_safe_state
 
     @property
     def phase(self) -> RunPhase:
@@ -66,7 +86,7 @@ class RunState:
         return Pending(intent.step, intent.x, intent.track, self.lanes[intent.track].values, intent.advised is None)
 
     def lane_of(self, step: int) -> Lane:
-        return list(self.lanes.values())[self.steps.track[step - 1]]
+        return self._lanes[self.steps.track[step - 1]]
 
     def spec_on(self, port: str | None) -> Spec:
         """The spec, once its serial port has that name."""
@@ -77,22 +97,40 @@ class RunState:
         return replace(self.spec, device=convert(self.header.spec["device"] | {"port": port}, Serial, "device"))
 
     def apply(self, event: events.Event) -> None:
-        self.sealed = False
+        """Raises InputError, and changes nothing, if the event can't happen now."""
         _HANDLERS[type(event)](self, event)
+        self.sealed = event is self.seal
 
     def _started(self, _: events.Started) -> None:
         raise StateError("a run starts only once.")
+
+    def _upgraded(self, event: events.Upgraded) -> None:
+        if not self.lanes.keys() == event.rules.keys() == event.rule_versions.keys():
+            raise StateError("the upgrade is for other tracks than the run's.")
+        if any(table.get("name") != self.lanes[name].spec.rule.get("name") for name, table in event.rules.items()):
+            raise StateError("an upgrade can't change a track's rule for another.")
+        self.release = _readable(event)
+        for name, lane in self.lanes.items():
+            lane.change_rule(event.rules[name], event.rule_versions[name])
 
     def _intent(self, event: events.Intent) -> None:
         if self.intent or self.paused or self.seal or event.step != len(self.steps) + 1:
             raise StateError(f"step {event.step} can't begin here.")
         self.steps.intend(self._lane(event.track).index, event.x, event.advised is None)
-        self.intent = event
+        self.intent, self.holder = event, event.holder
+
+    def _handed(self, event: events.Handed) -> None:
+        self._open_intent(event.step)
+        self.holder = event.holder
 
     def _observed(self, event: events.Observed) -> None:
+        spec = self.lanes[self._open_intent(event.step).track].spec
+        target = spec.target
+        x, y, size = spec.stimulus.checked(event.x), target.checked(event.y), target.checked_size(event.exposure)
         lane, intent = self._close(event.step)
-        target = lane.spec.target
-        x, y, size = lane.spec.stimulus.checked(event.x), target.checked(event.y), target.checked_size(event.exposure)
+        self.revised = True
+        if not self.paused:  # a doubt that a person resolves proves nothing of the line
+            self.unproven_from = event.unproven_from
         self.steps.close(Outcome.OBSERVED, x, y, size, fingerprint(event.extra))
         if event.extra:
             self.columns.update(event.extra)
@@ -123,17 +161,14 @@ class RunState:
             lane.catch_responses -= steps.y[index]
         else:
             lane.trials -= 1
-        if lane.last_trial == event.step:  # the level told may be the mistake, so rise from the lower of the two
-            lane.previous = (min(steps.sent[index], steps.x[index]),)
 
     def _amended(self, event: events.Amended) -> None:
+        spec = self._observed_in(event.step).spec
+        x, y = spec.stimulus.checked(event.x), spec.target.checked(event.y)
         lane, steps, index = self._corrected(event.step), self.steps, event.step - 1
-        x, y = lane.spec.stimulus.checked(event.x), lane.spec.target.checked(event.y)
         if steps.catch[index]:
             lane.catch_responses += y - steps.y[index]
         steps.x[index], steps.y[index] = x, y
-        if lane.last_trial == event.step:
-            lane.previous = (x,)
 
     def _overridden(self, event: events.Overridden) -> None:
         self._lane(event.track).override = event.x
@@ -143,30 +178,42 @@ class RunState:
 
     def _paused(self, event: events.Paused) -> None:
         self._require_unfinished()
-        self.paused, self.interrupted, self.reason = True, False, event.reason
+        self._take_reason(event.reason, made_safe=not self.paused)
+        self.paused, self.interrupted = True, False
+
+    def _take_reason(self, reason: str | None, *, made_safe: bool) -> None:
+        """Format 1 has no record of a safe state that went through, and names one that failed only in the reason."""
+        self.reason, failed, cause = (reason or "").partition(f" {UNSAFE}: ")
+        if self.format == 1 and (failed or made_safe):
+            self.may_be_on, self.unsafe_cause = bool(failed) and self.has_safe_state, cause or None
 
     def _halting(self, _: events.Halting) -> None:
         self.halting, self.reason = True, "halting: no further trial will begin."
 
     def _interrupted(self, event: events.Interrupted) -> None:
         self._require_unfinished()
-        self.paused, self.interrupted, self.reason = True, True, CRASH if event.crash else SHUTDOWN
+        self._take_reason(CRASH if event.crash else SHUTDOWN, made_safe=not event.crash)
+        self.paused = self.interrupted = True
+        self.unproven_from = self.unproven_from or len(self.steps) + 1
 
     def _not_made_safe(self, event: events.NotMadeSafe) -> None:
-        if self.reason and event.note not in self.reason:
-            self.reason += f" {event.note}"
+        self.may_be_on, self.unsafe_cause = self.has_safe_state, event.note.removeprefix(f"{UNSAFE}: ")
+
+    def _made_safe(self, _: events.MadeSafe) -> None:
+        self.may_be_on, self.unsafe_cause = False, None
 
     def _resumed(self, event: events.Resumed) -> None:
         self._require_unfinished()
         self.spec = self.spec_on(event.port)
         self.paused = self.interrupted = self.halting = False
-        self.reason = None
+        self.may_be_on, self.unsafe_cause, self.reason = self.has_safe_state, None, None
 
     def _ended(self, event: events.Ended) -> None:
         self._set_ended(self._lane(event.track), event.reason)
 
     def _finished(self, event: events.Finished) -> None:
-        self.seal, self.sealed, self.reason = event, True, event.status.reason
+        self._take_reason(event.status.reason, made_safe=not self.seal)
+        self.seal, self.revised = event, False
 
     def _remark(self, _: events.Event) -> None:
         """It is for the reader alone."""
@@ -184,19 +231,23 @@ class RunState:
     def _close(self, step: int, *, given: bool = True) -> tuple[Lane, events.Intent]:
         intent = self._open_intent(step)
         lane = self.lanes[intent.track]
-        self.intent = None
+        self.intent = self.holder = None
         if given:
             self.given += 1
             if intent.advised is not None:
                 lane.override = None
         return lane, intent
 
-    def _corrected(self, step: int) -> Lane:
+    def _observed_in(self, step: int) -> Lane:
         if self.steps.outcome_of(step) is not Outcome.OBSERVED:
             raise StateError(f"step {step} is not an observed trial.")
-        lane = self.lane_of(step)
+        return self.lane_of(step)
+
+    def _corrected(self, step: int) -> Lane:
+        lane = self._observed_in(step)
         lane.forget_fit()
-        if not self.seal:
+        self.revised = True
+        if lane.ended and not self.seal:
             self._set_ended(lane, None)
         return lane
 
@@ -209,7 +260,13 @@ class RunState:
             raise StateError("the run has already finished.")
 
 
+def _readable(release: ReleaseT) -> ReleaseT:
+    if not 1 <= release.format <= events.FORMAT:
+        raise StateError(f"the journal has format {release.format}. Upgrade limen to open it.")
+    return release
+
+
 _HANDLERS: dict[type[events.Event], Callable[[RunState, Any], None]] = {
-    kind: getattr(RunState, "_remark" if name in ("noted", "repaired") else f"_{name}")
+    kind: getattr(RunState, "_remark" if name in ("noted", "overheard", "repaired", "restored") else f"_{name}")
     for name, kind in events.EVENT_TYPES.items()
 }

@@ -8,45 +8,79 @@ from limen.controller.events import Finished
 from limen.controller.machine.lane import Lane
 from limen.controller.machine.state import RunState
 from limen.controller.results import Estimate
-from limen.controller.status import Status, TrackStatus
+from limen.controller.spec.device import Simulated
+from limen.controller.status import UNSAFE, Status, TrackStatus
 
-ESTIMATOR_VERSION = 1  # raise it when the same trials would give another estimate
+ESTIMATOR_VERSION = 1  # raise it when the same trials would give another estimate, if only in its words
 
-_UNKNOWN = Estimate(status="too_few_trials")
+STOPPED = "stopped: by the operator."
+UNKNOWN = Estimate(status="too_few_trials")
+
+
+def outline(state: RunState) -> Status:
+    """The status as of now, with a placeholder for each estimate."""
+    real = state.device is not None and not isinstance(state.device, Simulated)
+    return Status(
+        run=state.header.run,
+        state=state.phase,
+        reason=_reason(state, state.reason, in_doubt=state.phase == "in_doubt"),
+        trials=state.trials,
+        pending=state.pending,
+        estimate=None,
+        journal="",
+        head="",
+        title=state.spec.title,
+        driver=state.header.spec["device"]["driver"],
+        tracks=[_track_status(lane) for lane in state.lanes.values()],
+        output_may_be_on=state.may_be_on,
+        has_safe_state=state.has_safe_state if real else None,
+    )
+
+
+def sealed_outline(state: RunState, reason: str) -> Status:
+    pending = state.pending if state.device else None
+    return replace(outline(state), state="finished", reason=_reason(state, reason, in_doubt=False), pending=pending)
+
+
+def standing_seal(state: RunState) -> Finished | None:
+    """The seal whose answer still holds. A note, or a later release, must not change an answer on record."""
+    seal = state.seal
+    if seal is None or state.revised or any(track.estimate.status == "failed" for track in seal.status.tracks):
+        return None
+    return seal
+
+
+def _estimator(state: RunState) -> Callable[[], list[Estimate]]:
+    if seal := state.seal if state.sealed else standing_seal(state):
+        tracks = seal.status.tracks
+        return lambda: [track.estimate for track in tracks]
+    jobs = [lane.estimator() for lane in state.lanes.values()]
+    return lambda: [job() for job in jobs]
+
+
+def with_estimates(status: Status, estimates: list[Estimate]) -> Status:
+    tracks = [replace(track, estimate=estimate) for track, estimate in zip(status.tracks, estimates, strict=True)]
+    return replace(status, tracks=tracks, estimate=estimates[0] if len(estimates) == 1 else None)
 
 
 def summariser(state: RunState, journal: str = "", head: str = "") -> Callable[[], Status]:
     """The status as of now, as a job that another thread can run while the run goes on."""
-    tracks = [(_track_status(lane), lane.estimator()) for lane in state.lanes.values()]
-    status = Status(
-        run=state.header.run,
-        state=state.phase,
-        reason=_reason(state),
-        trials=state.trials,
-        pending=state.pending,
-        estimate=None,
-        journal=journal,
-        head=head,
-        title=state.spec.title,
-        driver=state.header.spec["device"]["driver"],
-    )
-
-    def job() -> Status:
-        done = [replace(track, estimate=estimator()) for track, estimator in tracks]
-        return replace(status, tracks=done, estimate=done[0].estimate if len(done) == 1 else None)
-
-    return job
+    status, estimates = replace(outline(state), journal=journal, head=head), _estimator(state)
+    return lambda: with_estimates(status, estimates())
 
 
-def seal(state: RunState, reason: str) -> Finished:
-    pending = state.pending if state.device else None
-    return Finished(replace(summariser(state)(), state="finished", reason=reason, pending=pending), ESTIMATOR_VERSION)
+def seal(state: RunState, reason: str, by: str = "") -> Finished:
+    standing = standing_seal(state)
+    status = with_estimates(sealed_outline(state, reason), _estimator(state)())
+    return Finished(status, standing.estimator if standing else ESTIMATOR_VERSION, by)
 
 
-def _reason(state: RunState) -> str | None:
-    if state.phase == "in_doubt" and state.intent:
-        return f"{state.reason} Step {state.intent.step} is in doubt: find out what happened, then resolve it."
-    return state.reason
+def _reason(state: RunState, reason: str | None, *, in_doubt: bool) -> str | None:
+    if in_doubt and state.intent:
+        reason = f"{reason} Step {state.intent.step} is in doubt: find out what happened, then resolve it."
+    if reason and state.may_be_on and state.unsafe_cause is not None:
+        return f"{reason} {UNSAFE}: {state.unsafe_cause}"
+    return reason
 
 
 def _track_status(lane: Lane) -> TrackStatus:
@@ -57,7 +91,7 @@ def _track_status(lane: Lane) -> TrackStatus:
         trials=lane.trials,
         planned=lane.spec.stop.trials,
         ended=lane.ended,
-        estimate=_UNKNOWN,
+        estimate=UNKNOWN,
         catch_trials=lane.catch_trials,
         catch_responses=lane.catch_responses,
     )

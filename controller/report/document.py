@@ -10,25 +10,27 @@ from limen.controller import audit
 from limen.controller.errors import DamagedJournalError, InputError
 from limen.controller.history import Ledger
 from limen.controller.journal import SUFFIX, Reader
-from limen.controller.machine.state import RunState
-from limen.controller.machine.summary import ESTIMATOR_VERSION, summariser
+from limen.controller.machine.summary import summariser
 from limen.controller.report import listing
 from limen.controller.report.canvas import SMALL
 from limen.controller.report.templating import environment
 from limen.controller.report.tracks import interval_bars, track_views
 from limen.controller.results import Guarantee
-from limen.controller.status import Status
 
 
 def write_report(
-    journal: Path, output: Path, head: str | None = None, progress: Callable[[float], None] = lambda done: None
+    journal: Path,
+    output: Path,
+    head: str | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+    signer: Path | None = None,
 ) -> audit.Verdict:
     """A journal that fails its audit gets a page that says so and gives no answer. `progress` is told bytes read."""
     if output.resolve().suffix == SUFFIX or (output.exists() and output.samefile(journal)):
         raise InputError(f"{output} is a journal's name, and a report never replaces one. Name an .html file.")
     if output.is_dir() or not output.parent.is_dir():
         raise InputError(f"Can't write {output}. Name an .html file in a folder that exists.")
-    verdict, ledger = _examine(journal, head, progress)
+    verdict, ledger = _examine(Reader(journal, progress=progress), head, signer)
     template = environment().get_template("report.html" if ledger else "failed.html")
     context = _contents(ledger) if ledger else {}
     page = template.render(context, verdict=verdict, file=journal.name, now=datetime.now(UTC), limen=version("limen"))
@@ -39,26 +41,19 @@ def write_report(
     return verdict
 
 
-def _examine(journal: Path, head: str | None, progress: Callable[[float], None]) -> tuple[audit.Verdict, Ledger | None]:
-    reader, auditor = Reader(journal, progress=progress), audit.Auditor()
+def _examine(reader: Reader, head: str | None, signer: Path | None) -> tuple[audit.Verdict, Ledger | None]:
+    auditor = audit.Auditor(reader, head, signer)
     try:
-        ledger = Ledger(reader, auditor.visit)
+        ledger = Ledger(auditor, auditor.visit)
+        verdict = auditor.verdict(ledger.state)
     except DamagedJournalError as error:
         return audit.failure(reader, error), None
-    ledger.notice_crash(journal)
-    verdict = auditor.verdict(reader, ledger.state, head)
-    return verdict, ledger if verdict.ok else None
-
-
-def _status(state: RunState) -> Status:
-    """Computed afresh, unless another version of the estimator gave the answer on record."""
-    if state.seal and state.sealed and state.seal.estimator != ESTIMATOR_VERSION:
-        return state.seal.status
-    return summariser(state)()
+    ledger.notice_crash(reader.path)
+    return verdict, ledger
 
 
 def _contents(ledger: Ledger) -> dict[str, Any]:
-    state, status = ledger.state, _status(ledger.state)
+    state, status = ledger.state, summariser(ledger.state)()
     incidents = listing.notable(ledger.incidents)
     last = [records[-1].time for records in (ledger.rows, ledger.incidents) if records]
     return {
@@ -70,7 +65,7 @@ def _contents(ledger: Ledger) -> dict[str, Any]:
         "rows": listing.abridged(ledger.rows),
         "incidents": listing.abridged(incidents),
         "routine": len(ledger.incidents) - len(incidents),
-        "guarantees": _distinct(state.header.guarantees),
+        "guarantees": _distinct(state.release.guarantees),
         "spec": listing.spec_tables(state.header.spec),
     }
 

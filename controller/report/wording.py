@@ -41,8 +41,11 @@ _INCIDENTS: dict[type[events.Event], str] = {
     events.Interrupted: "Interrupted by a shutdown",
     events.Halting: "Asked to pause or stop",
     events.NotMadeSafe: "Not made safe",
+    events.MadeSafe: "Output off",
     events.Resumed: "Resumed",
-    events.Repaired: "Torn line of {0.length} bytes moved to {0.kept_in}",
+    events.Restored: "Journal written again, after another program changed or deleted it",
+    events.Upgraded: "Taken over by a later release of limen",
+    events.Repaired: "Torn write of {0.length} bytes moved to {0.kept_in}",
     events.Ended: "Track ended",
     events.Finished: "Finished and sealed",
 }

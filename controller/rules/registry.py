@@ -26,7 +26,7 @@ def rule_names() -> list[str]:
     return sorted({*_modules(), *entry_points(group=ENTRY_POINTS).names})
 
 
-def _rule_type(name: object) -> type[Rule[Any]]:
+def rule_type(name: object) -> type[Rule[Any]]:
     if isinstance(name, str) and name in _modules():
         return cast(type[Rule[Any]], importlib.import_module(_modules()[name]).RULE)
     if isinstance(name, str) and name in (installed := entry_points(group=ENTRY_POINTS)).names:
@@ -38,7 +38,7 @@ def make_rule(problem: Problem, table: dict[str, Any]) -> Rule[Any]:
     """The rule that a [rule] table describes."""
     keys = dict(table)
     name = keys.pop("name", DEFAULT_RULE)
-    kind = _rule_type(name)
+    kind = rule_type(name)
     if problem.target.response not in kind.responses:
         raise SpecError(
             f"rule.name: '{name}' is for {' or '.join(kind.responses)} responses, "

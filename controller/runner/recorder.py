@@ -1,24 +1,35 @@
-"""Keeps a run's state and its journal in step."""
+"""Keeps a run's state and its journal in step. Decisions, estimates and syncs are all made off the event loop."""
 
 import asyncio
+import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import structlog
 
-from limen.controller import events
-from limen.controller.errors import InputError, StorageError
-from limen.controller.history import TOKEN_DIGITS, fold
-from limen.controller.journal import Journal, Reader
+from limen.controller import access, events
+from limen.controller.errors import InputError, LimenError, StorageError
+from limen.controller.history import fold, token_of
+from limen.controller.journal import Journal
+from limen.controller.journal.records import encode
+from limen.controller.journal.signing import SigningKey, signing_key
+from limen.controller.machine.header import refuse_later_versions, upgrade
 from limen.controller.machine.state import RunState
-from limen.controller.machine.summary import summariser
-from limen.controller.runner.disk import Disk
+from limen.controller.machine.summary import seal, summariser
+from limen.controller.ownership.guard import plain_text
+from limen.controller.runner.resources import Resources
 from limen.controller.status import Status
+from limen.controller.threads import Job
 
-INLINE_TRIALS = 1_000  # past this, an estimate is too slow for the event loop
-_ROUTINE = (events.Intent, events.Observed, events.Started, events.Finished)
+_ROUTINE = (events.Intent, events.Handed, events.Observed, events.Overheard, events.Upgraded, events.Finished)
+_SIGNED = (events.Finished, events.Paused, events.Interrupted)
+
+T = TypeVar("T")
+Decision = Callable[[RunState, datetime], Iterable[events.Event]]
+"""Yields events, each of which is applied before the next is asked for. It runs on a thread, and changes nothing."""
 
 log = structlog.get_logger()
 
@@ -27,94 +38,152 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def nothing(state: RunState, time: datetime) -> Iterable[events.Event]:
+    return ()
+
+
 class Recorder:
     """The state runs ahead of the disk only inside a commit, and `lock` is then held."""
 
-    def __init__(self, journal: Journal, state: RunState, disk: Disk) -> None:
+    def __init__(self, journal: Journal, state: RunState, resources: Resources, *, taken_over: bool) -> None:
         self.journal, self.state = journal, state
         self.lock = asyncio.Lock()
         self.failure: StorageError | None = None
-        self._disk = disk
+        self._resources, self._taken_over = resources, taken_over
         self._status: Status | None = None
+        self._summing = asyncio.Lock()
+
+    @staticmethod
+    def token(header: events.Started, time: datetime) -> str:
+        """That of the run which `create` would begin. Blocks."""
+        return token_of(encode(b"", 1, time, header).head.decode())
 
     @classmethod
-    def create(cls, path: Path, header: events.Started, disk: Disk) -> "Recorder":
+    def create(cls, path: Path, header: events.Started, time: datetime, resources: Resources) -> "Recorder":
         """Blocks. The run exists once this returns."""
-        journal, time = Journal(path, create=True), now()
+        journal = Journal(path, create=True)
         try:
-            journal.add(header, time)
-            state = RunState(header, time, journal.head[:TOKEN_DIGITS].decode())
+            journal.add(encode(b"", 1, time, header))
+            state = RunState(header, time, token_of(journal.head.decode()))
             journal.flush()
         except BaseException:
             journal.close()
-            path.unlink()
+            path.unlink(missing_ok=True)
             raise
-        return cls(journal, state, disk)
+        return cls(journal, state, resources, taken_over=True)
 
     @classmethod
-    def open(cls, path: Path, disk: Disk) -> "Recorder":
+    def open(cls, path: Path, resources: Resources) -> "Recorder":
         """Blocks. Recorded levels are the truth, and none is recomputed."""
-        journal, reader = Journal(path), Reader(path)
+        journal = Journal(path)
         try:
-            state = fold(reader)
+            state = fold(reader := journal.reader())
             if (run := state.header.run) != path.stem:  # a copy must not drive the instrument beside its original
                 raise InputError(f"{path} is the journal of '{run}'. Give it that name again, or move it away.")
+            refuse_later_versions(state)
+            recorder = cls(journal, state, resources, taken_over=False)
             if repair := journal.follow(reader):
-                state.apply(repair)
-                journal.add(repair, now())
-                journal.flush()
+                recorder._write(lambda *_: [repair])
         except BaseException:
             journal.close()
             raise
-        return cls(journal, state, disk)
+        return recorder
 
-    async def commit(self, decision: Iterable[events.Event]) -> None:
-        """Applies each event as it is decided, and returns once all are on disk. Cancelling can't cut that short."""
+    async def commit(self, decision: Decision) -> None:
+        """Returns once the decision's events are on disk. Once begun, cancelling can't cut it short."""
+        await self._locked(functools.partial(self._write, decision))
+
+    async def read(self, look: Callable[[RunState], T]) -> T:
+        """Computes something from a state that is all on disk."""
+        return await self._locked(lambda: look(self.state))
+
+    async def _locked(self, work: Callable[[], T]) -> T:
         await self.lock.acquire()
-        try:
-            if self.failure:
-                raise StorageError(str(self.failure))
-            time = now()
-            for event in decision:
-                self.state.apply(event)
-                self.journal.add(event, time)
-                if not isinstance(event, _ROUTINE):
-                    log.info(type(event).__name__.lower(), run=self.state.header.run, detail=event)
-        finally:
-            if self.failure or not self.journal.dirty:
-                self.lock.release()
+        job, done = Job(work), asyncio.get_running_loop().create_future()
+
+        def finish() -> None:
+            job.settle(done)  # first, so that the safe state need not wait for the state to be read again
+            if isinstance(job.failure, StorageError) and not self.failure:
+                self.failure = job.failure
+                self._resources.workers.submit(Job(self._fall_back), self.lock.release)
             else:
-                synced = asyncio.get_running_loop().create_future()
-                self._disk.submit(self.journal.flush, functools.partial(self._flushed, synced))
-                await synced
+                self.lock.release()
 
-    def _flushed(self, synced: asyncio.Future[None], failure: StorageError | None) -> None:
-        self.lock.release()
-        if not synced.done():
-            synced.set_exception(failure) if failure else synced.set_result(None)
-        if failure:
-            self._fall_back(failure)
+        self._resources.workers.submit(job, finish)
+        result: T = await done
+        return result
 
-    def _fall_back(self, failure: StorageError) -> None:
-        """Forgets what is not known to be on disk. A failed sync may have dropped data, so it is never retried."""
-        log.error("journal failed", run=self.state.header.run, cause=str(failure))
-        self.failure, self._status = failure, None
+    def _write(self, decision: Decision) -> None:
+        if self.failure:
+            raise StorageError(str(self.failure))
+        time, state, journal = now(), self.state, self.journal
         try:
-            reader = Reader(self.journal.path, records=self.journal.durable_seq)
-            self.state = fold(reader)
-            self.journal.head = reader.head
+            for event in decision(state, time):
+                self._record(event, time)
         finally:
-            self.state.paused, self.state.reason = True, f"storage: {failure}"
+            if state.seal and not state.sealed:
+                self._record(seal(state, state.reason or "", state.seal.by), time)
+            journal.flush()
+        if restored := journal.restored:
+            journal.restored = None
+            self._write(lambda *_: [restored])
+
+    def _record(self, event: events.Event, time: datetime) -> None:
+        """Encodes, then applies, then appends, so that nothing unwritable changes the state."""
+        journal = self.journal
+        record = encode(journal.head, journal.seq + 1, time, event, _key() if isinstance(event, _SIGNED) else None)
+        if not self._taken_over:
+            self._taken_over = True
+            if upgraded := upgrade(self.state):
+                self._record(upgraded, time)
+                return self._record(event, time)
+        self.state.apply(record.event)
+        journal.add(record)
+        if not isinstance(event, _ROUTINE):
+            log.info(type(event).__name__.lower(), run=self.state.header.run, detail=event)
+        return None
+
+    def _fall_back(self) -> None:
+        """Forgets what is not known to be on disk. A failed sync may have dropped data, so it is never retried."""
+        log.error("journal failed", run=self.state.header.run, cause=str(self.failure))
+        self._status = None
+        with contextlib.suppress(LimenError, OSError):
+            self.state = fold(reader := self.journal.reader(self.journal.durable_seq))
+            self.journal.head = reader.head
+        self.state.paused, self.state.reason = True, plain_text(f"storage: {self.failure}")
+
+    async def assume(self, decision: Decision) -> None:
+        """Applies what a journal that has failed can't record, so that the status is still true."""
+        async with self.lock:
+            for event in decision(self.state, now()):
+                self.state.apply(event)
+                self._status = None
 
     async def status(self) -> Status:
-        async with self.lock:
-            head = self.journal.head.decode()
-            if self._status and self._status.head == head:
-                return self._status
-            job = summariser(self.state, str(self.journal.path), head)
-        self._status = status = job() if self.state.trials <= INLINE_TRIALS else await asyncio.to_thread(job)
-        return status
+        async with self._summing:
+            async with self.lock:
+                if self._status and self._status.head == self.journal.head.decode():
+                    return self._status
+            path = plain_text(self.journal.path)
+            async with self._resources.estimating:
+                summary = await self.read(lambda state: summariser(state, path, self.journal.head.decode()))
+                job, done = Job(summary), asyncio.get_running_loop().create_future()
+                self._resources.workers.submit(job, lambda: job.settle(done))
+                status: Status = await done
+            self._status = None if self.failure else status
+            return status
 
     async def close(self) -> None:
+        with contextlib.suppress(StorageError):
+            await self.commit(nothing)  # in case the file has been changed since the last record
         async with self.lock:
             self.journal.close()
+
+
+def _key() -> SigningKey | None:
+    """A key that can't be read must not keep a run from being paused or sealed. Replay says that it is unsigned."""
+    try:
+        return signing_key(access.keys_folder())
+    except StorageError as error:
+        log.error("not signed", cause=str(error))
+        return None

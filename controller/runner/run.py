@@ -2,23 +2,29 @@
 
 import asyncio
 import contextlib
-import math
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
+from datetime import datetime
 from typing import Any
 
 import structlog
 
 from limen.controller import events, rpc
-from limen.controller.errors import LimenError, StateError, StorageError
+from limen.controller.errors import BusyError, LimenError, SpecError, StateError, StorageError
 from limen.controller.machine import commands
 from limen.controller.machine.state import RunState
-from limen.controller.machine.summary import seal
-from limen.controller.runner.bench import Bench
-from limen.controller.runner.link import Link
-from limen.controller.runner.recorder import Recorder, now
-from limen.controller.runner.session import PAUSED, STOPPED, Halt, Session
+from limen.controller.ownership import recovery
+from limen.controller.ownership.guard import plain_text
+from limen.controller.ownership.lease import Lease
+from limen.controller.runner import findings
+from limen.controller.runner.driving import Driving, halted, out_of_step
+from limen.controller.runner.findings import Findings
+from limen.controller.runner.phases import Control, Halt, Phase
+from limen.controller.runner.recorder import Decision, Recorder, nothing
+from limen.controller.runner.resources import Resources
+from limen.controller.spec import Spec
 from limen.controller.status import Pending, Receipt, Status
+from limen.controller.threads import in_thread
 
 PATIENCE_S = 5.0  # how long a pause or a stop waits to take effect before it answers anyway
 
@@ -26,13 +32,21 @@ log = structlog.get_logger()
 
 
 class Run:
-    def __init__(self, recorder: Recorder, bench: Bench, on_idle: Callable[[], None]) -> None:
-        self.recorder, self._bench, self._on_idle = recorder, bench, on_idle
+    """`lease` is given for a new run. One that is opened later takes its own when it first needs the instrument."""
+
+    def __init__(
+        self, recorder: Recorder, resources: Resources, on_idle: Callable[[], None], lease: Lease | None
+    ) -> None:
+        self.recorder, self._resources, self._on_idle, self._lease = recorder, resources, on_idle, lease
         self.name = recorder.state.header.run
-        self._link: Link | None = None
-        self._session: Session | None = None
-        self._task: asyncio.Task[None] | None = None  # the one that is using the instrument
-        self._halt: Halt | None = None
+        self._dossier = resources.lab.register.dossier(recorder.state.token)
+        self._control = Control()
+        self._turn = asyncio.Lock()  # held by the one task that is using the instrument
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._halting: dict[Halt, asyncio.Task[None]] = {}
+        self._resuming = False
+        self._presumed_on = lease is None and recorder.state.may_be_on  # by the journal, as it was found
+        self._secured = lease is not None  # the journal has all that the register knows
 
     @property
     def state(self) -> RunState:
@@ -41,174 +55,257 @@ class Run:
     @property
     def is_over(self) -> bool:
         """Whether all that it will ever do is on disk."""
-        return self.state.sealed and not self._busy and not self.recorder.lock.locked()
-
-    @property
-    def _busy(self) -> bool:
-        return self._task is not None and not self._task.done()
+        return self.state.sealed and not (self._tasks or self.state.may_be_on or self.recorder.lock.locked())
 
     async def begin(self) -> None:
         """Sets a new run going."""
         if self.state.device:
             self._spawn(self._drive())
         else:
-            await self._commit([])
+            await self._commit(nothing)
 
-    async def recover(self, *, may_resume: bool) -> None:
-        """Takes over a run that another process left. It gives no stimulus unless its spec says `auto_resume`."""
-        state, device = self.state, self.state.device
-        if device is None or state.seal:
-            await self._commit([])
-            return
-        crashed = state.phase == "running"
-        interrupted = crashed or state.interrupted
+    async def take_over(self) -> None:
+        """Journals what became of a run that another process left. It touches no instrument."""
+        on, how = await in_thread(self._output_on_record) if self.state.may_be_on else (False, "")
+
+        def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
+            if state.may_be_on and not on:
+                yield events.MadeSafe(how)
+            if state.phase == "running":
+                yield events.Interrupted(crash=True)
+
         with contextlib.suppress(StorageError):  # a full disk must not keep the safe state from being sent
-            await self._commit([events.Interrupted(crash=True)] if crashed else [])
-        link = self._hold()
-        link.safe = not interrupted
-        resumable = not state.halting and (not state.in_doubt or commands.clears_doubt(state))
-        if may_resume and interrupted and device.auto_resume and resumable and not self.recorder.failure:
-            await self._commit(self._resumption(None))
-        else:
-            self._spawn(self._make_safe(link))
+            await self._commit(decide)
 
-    async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt:
+    def _output_on_record(self) -> tuple[bool, str]:
+        """Whether the output may be on, by the register or else by the journal, and how it came to be off. Blocks."""
+        marked, entry = self._dossier.marked, self._dossier.load()
+        return marked or (self._presumed_on and not entry.armed), entry.cleared
+
+    async def reclaim(self, *, may_resume: bool) -> asyncio.Task[None] | None:
+        """Takes the instrument back and makes it safe, in a task. It gives no stimulus unless `auto_resume` says so."""
+        state, device = self.state, self.state.device
+        if device is None:
+            return None
+        resumable = not (state.seal or state.halting) and (not state.in_doubt or commands.clears_doubt(state))
+        if may_resume and state.interrupted and device.auto_resume and resumable and not self.recorder.failure:
+            await self._commit(lambda state, _: commands.resume(state, rpc.Resume(self.name, by="auto_resume")))
+            self._spawn(self._drive())
+            return None
+        holding = self._spawn(self._in_turn(self._hold_if_unfinished))
+        self._spawn(self._in_turn(self._secure))
+        return holding
+
+    def tend(self) -> None:
+        """Checks that the journal is still in place, and tries again a safe state that is owed."""
+        if not self._tasks:
+            self._spawn(self._in_turn(self._secure) if self.state.may_be_on else self._commit(nothing))
+
+    async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt | None:
         match request:
             case rpc.Ask():
-                async with self.recorder.lock:
-                    return commands.ask(self.state)
+                return await self._ask(request)
             case rpc.Tell():
-                await self._commit(commands.tell(self.state, request))
-                async with self.recorder.lock:
-                    return Receipt(self.state.trials, None if self.state.paused else self.state.pending)
+                return await self._tell(request)
             case rpc.Resume():
-                await self._resume(request.port)
+                await self._resume(request)
             case rpc.Pause() | rpc.Stop():
-                await self.halt(Halt.STOP if isinstance(request, rpc.Stop) else Halt.PAUSE)
-            case _ if type(request) in commands.CORRECTIONS:
-                await self._commit(commands.CORRECTIONS[type(request)](self.state, request))
-        return await self.recorder.status()
+                await self.halt(Halt.STOP if isinstance(request, rpc.Stop) else Halt.PAUSE, request.by)
+            case rpc.MakeSafe():
+                await self._make_safe(request)
+            case _ if decide := commands.DECISIONS.get(type(request)):
+                await self._commit(lambda state, _: decide(state, request))
+        return None if isinstance(request, rpc.HandBack) else await self.recorder.status()
 
-    async def halt(self, why: Halt) -> None:
-        if not self._busy:
-            await self._commit(self._halt_unless_busy(why))
-        if self._task and self._busy:  # waits for no lock, which a slow disk may be holding
-            self._halt = max(why, self._halt or why)
-            if self._session:
-                self._session.halt(why)
-            await asyncio.wait([self._task], timeout=PATIENCE_S)
-            if self._busy and why is not Halt.SHUTDOWN:
-                await self._commit(self._halting())
+    async def _ask(self, request: rpc.Ask) -> Pending | None:
+        while True:  # a correction may withdraw the step before the answer is made
+            await self._commit(lambda state, _: commands.ask(state, request), lambda _: request.holder)
+            async with self.recorder.lock:
+                commands.require_waiting(self.state)
+                if self.state.holder is not None:
+                    return self.state.pending
 
-    async def idle(self) -> None:
-        """Returns once nothing is using the instrument."""
-        if self._task:
-            await asyncio.wait([self._task])
+    async def _tell(self, request: rpc.Tell) -> Receipt:
+        """The answer holds the next step, so whoever was handed this one is handed that one too."""
+        await self._commit(
+            lambda state, _: commands.tell(state, request),
+            lambda state: request.holder or (None if state.holder is None else ""),
+        )
+        async with self.recorder.lock:
+            state = self.state
+            withheld = state.paused or (request.holder and request.holder != state.holder)
+            return Receipt(state.trials, None if withheld else state.pending)
 
-    async def interrupt(self) -> None:
-        with contextlib.suppress(StorageError):
-            await self.halt(Halt.SHUTDOWN)
-        await self.idle()
+    def begin_halt(self, why: Halt, by: str = "") -> asyncio.Task[None]:
+        """No further stimulus begins once this returns, but for the one in hand after a pause."""
+        if why not in self._halting:
+            was_driving = self._control.phase is not Phase.IDLE
+            self._control.request(why, by)
+            self._halting[why] = self._spawn(self._halt_at_rest(why, by, was_driving=was_driving))
+        return self._halting[why]
 
-    async def _resume(self, port: str | None) -> None:
-        if self.state.paused:
-            await self.idle()
-        await self._commit(self._resumption(port))
+    async def halt(self, why: Halt, by: str) -> None:
+        halting = self.begin_halt(why, by)
+        await asyncio.wait([halting], timeout=PATIENCE_S)
+        if not halting.done():
+            await self._commit(lambda state, _: commands.halting(state, by))
+        elif self.recorder.failure:
+            raise StorageError(str(self.recorder.failure))
 
-    def _resumption(self, port: str | None) -> Iterator[events.Event]:
-        for event in commands.resume(self.state, port):
-            if self._busy:
-                raise StateError("The run is being stopped.")
-            if port is not None:
-                self._link = self._claimed(Link(self._bench.make_device(self.state.spec_on(port)), time.monotonic()))
-            elif self.state.device:
-                self._hold()
-            yield event
-            if self.state.device:  # under the lock, so that a stop can't slip in between
-                self._spawn(self._drive())
+    async def close(self) -> None:
+        """Once nothing is using the instrument, lets go of it and of the journal."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        await self._release()
+        await self.recorder.close()
 
-    def _hold(self) -> Link:
-        if self._link is None:
-            # The wall clock can jump, so a run from another process waits out a whole gap from now.
-            last_stimulus = time.monotonic() if len(self.state.steps) else -math.inf
-            self._link = Link(self._bench.make_device(self.state.spec), last_stimulus)
-        return self._claimed(self._link)
-
-    def _claimed(self, link: Link) -> Link:
-        self._bench.claim(link.device, self.name)
-        return link
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._task = asyncio.create_task(self._guarded(work))
-        self._task.add_done_callback(lambda _: self._on_idle())
-
-    async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
+    async def _halt_at_rest(self, why: Halt, by: str, *, was_driving: bool) -> None:
         try:
-            await work
-            while why := self._halt:
-                self._halt = None
-                await self._commit(self._halt_at_rest(why))
-        except StorageError:
-            pass  # the recorder has logged it, and the status shows it
-        except Exception:
-            log.exception("run failed", run=self.name)
-            with contextlib.suppress(LimenError):
-                await self._commit(self._halt_at_rest(Halt.PAUSE, "error: see the daemon's log."))
+            async with self._turn:
+                state = self.state
+                owed = state.may_be_on or (why is Halt.STOP and not (self._secured or state.seal))
+                if state.device and owed and not was_driving and why in (Halt.PAUSE, Halt.STOP):
+                    await self._secure()
+                if why is Halt.STOP:
+                    await self._release()
+                await self._commit(lambda state, _: halted(state, {why: by}))
         finally:
-            self._session = self._halt = None
-            if self.state.seal:
-                self._bench.release(self.name)
+            del self._halting[why], self._control.halts[why]
+
+    async def _make_safe(self, request: rpc.MakeSafe) -> None:
+        if self.state.phase == "running":
+            raise StateError("The run is driving its instrument. Pause it or stop it.")
+        if self.state.may_be_on and not self._resuming:
+            await asyncio.wait([self._spawn(self._in_turn(self._secure))])
+        if self.state.may_be_on and request.by_hand and not self._resuming:
+            await self._in_turn(lambda: self._take_word(request.by or "An operator"))
+
+    async def _take_word(self, by: str) -> None:
+        how = await in_thread(recovery.clear_by_hand, self._dossier, by)
+        self._presumed_on = False
+        await self._commit(lambda state, _: findings.output(state, False, "", how))
+
+    async def _resume(self, request: rpc.Resume) -> None:
+        def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
+            return commands.resume(state, request)
+
+        if not self.state.device:
+            await self._commit(decide)
+        elif await self.recorder.read(lambda state: list(commands.resume(state, request))) and not self._resuming:
+            self._resuming = True  # so that a second request can't wait out this spell, and then start another
+            try:
+                async with self._turn:
+                    await self._hold(self.state.spec_on(request.port) if request.port else None)
+                    if self._halting:
+                        raise StateError("The run is being paused or stopped. Look at its status before you resume.")
+                    await self._commit(decide)
+                    self._spawn(self._drive())
+            finally:
+                self._resuming = False
+
+    async def _own_lease(self, spec: Spec | None = None) -> Lease:
+        if self._lease is None or spec:
+            spec, lab, state = spec or self.state.spec, self._resources.lab, self.state
+            driver = await in_thread(lab.make_driver, spec)
+            await self._release()
+            self._lease = Lease(lab, state.token, spec, driver, self.name, str(self.recorder.journal.path))
+            if len(state.steps):  # the wall clock can jump, so after a restart a whole gap is waited from now
+                self._lease.last_stimulus = time.monotonic()
+        return self._lease
+
+    async def _hold(self, spec: Spec | None = None) -> Lease:
+        """With `spec`, the instrument has another address from now on."""
+        lease = await self._own_lease(spec)
+        try:
+            await lease.take()
+        except LimenError:
+            if spec:
+                self._lease = None
+            raise
+        return lease
+
+    async def _hold_if_unfinished(self) -> None:
+        if not self.state.seal:
+            with contextlib.suppress(LimenError):  # a resume will say what is wrong
+                await self._hold()
+
+    async def _release(self) -> None:
+        if self._lease:
+            await self._lease.release(settled=self._secured and not (self.recorder.failure or self.state.may_be_on))
+
+    async def _secure(self, *, to_drive: bool = False) -> str | None:
+        """Sends the safe state if it is owed, and journals what was learnt. Returns why driving can't go on."""
+        trials, refusal = self.state.trials, None
+        try:
+            lease = await self._own_lease()
+            async with lease.secured(presumed_on=self._presumed_on):
+                self._presumed_on, found = self._presumed_on and lease.may_be_on, Findings(lease)
+                with contextlib.suppress(StorageError):
+                    await self._commit(lambda state, _: found.about_the_line(state))
+                    found.mark_as_journalled()
+            self._secured, output = True, (lease.may_be_on, lease.entry.cause, lease.entry.cleared)
+            if self.state.trials < trials:
+                refusal = out_of_step(found.surplus)
+            elif lease.may_be_on:
+                refusal = "device: the instrument can't be used until it has been made safe."
+        except (BusyError, SpecError) as error:
+            on, how = await in_thread(self._output_on_record)
+            refusal, output = plain_text(f"device: {error}"), (on, str(error), how)
+        if refusal or not to_drive:
+            try:
+                await self._commit(lambda state, _: findings.output(state, *output))
+            except StorageError:
+                await self.recorder.assume(lambda state, _: findings.output(state, *output))
+        if self.state.seal:
+            await self._release()
+        return refusal
 
     async def _drive(self) -> None:
-        assert self.state.device
-        link = self._hold()
-        if not link.safe:
-            await self._make_safe(link)
-        self._session = Session(self.recorder, link, self.state.device, self._bench.turns)
-        if self._halt:
-            self._session.halt(self._halt)
-        self._bench.disk.driving += 1
-        try:
-            await self._session.run()
-        finally:
-            self._bench.disk.driving -= 1
+        async with self._turn:
+            if self.state.phase != "running":  # a halt came first
+                return
+            try:
+                refusal = None if self._secured else await self._secure(to_drive=True)
+                if refusal is None and self._lease:
+                    await Driving(self.recorder, self._lease, self._control, self._resources).run()
+                    return
+                await self._commit(lambda *_: [events.Paused(refusal or "")])
+            except StorageError:
+                pass  # the recorder has logged it, and the status shows it
+            except Exception:
+                log.exception("run failed", run=self.name)
+                await self._commit(lambda *_: [events.Paused("error: see the daemon's log.")])
+            finally:
+                self._control.enter(Phase.IDLE)
 
-    async def _make_safe(self, link: Link) -> None:
-        if await link.rest():
-            await self._commit([events.NotMadeSafe(link.warning.strip())])
+    async def _in_turn(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        async with self._turn:
+            if self.state.phase != "running":
+                await work()
 
-    def _halting(self) -> Iterator[events.Event]:
-        if self._busy and not (self.state.halting or self.state.seal):
-            yield events.Halting()
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()) and not isinstance(error, StorageError):
+                log.error("run failed", run=self.name, exc_info=error)
+            self._on_idle()
 
-    def _halt_unless_busy(self, why: Halt) -> Iterator[events.Event]:
-        if self._busy:  # a resume took the lock first
-            return
-        if why is Halt.STOP and self._link and not self._link.safe and not self.state.seal:
-            self._halt = why
-            self._spawn(self._make_safe(self._link))
-        else:
-            yield from self._halt_at_rest(why)
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(done)
+        return task
 
-    def _halt_at_rest(self, why: Halt, reason: str = PAUSED) -> Iterator[events.Event]:
-        state = self.state
-        if state.seal:
-            return
-        if why is Halt.STOP:
-            yield seal(state, STOPPED + (self._link.warning if self._link else ""))
-        elif why is Halt.PAUSE and (not state.paused or state.interrupted):
-            yield events.Paused(reason)
+    async def _commit(self, decision: Decision, holder: Callable[[RunState], str | None] = lambda _: None) -> None:
+        """`holder` says who is handed a manual run's next step, given the state before the decision."""
 
-    async def _commit(self, decision: Iterable[events.Event]) -> None:
-        await self.recorder.commit(self._settled(decision))
-        if self.state.seal and not self._busy:
-            self._bench.release(self.name)
+        def settled(state: RunState, time: datetime) -> Iterator[events.Event]:
+            next_holder = holder(state)
+            yield from decision(state, time)
+            try:
+                yield from commands.settle(state, time, next_holder)
+            except Exception as error:  # a faulty rule must not cost the response that came before it
+                log.exception("rule failed", run=self.name)
+                if not state.seal:
+                    yield events.Paused(plain_text(f"error: the rule failed with {error!r}."))
 
-    def _settled(self, decision: Iterable[events.Event]) -> Iterator[events.Event]:
-        yield from decision
-        try:
-            yield from commands.settle(self.state, now())
-        except Exception as error:  # a faulty rule must not cost the response that came before it
-            log.exception("rule failed", run=self.name)
-            if not self.state.seal:
-                yield events.Paused(f"error: the rule failed with {error!r}.")
+        await self.recorder.commit(settled)

@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
 
 from limen.controller import events
 from limen.controller.device import Order, Reading
-from limen.controller.errors import DeviceError, MiscreditedError, NotDeliveredError, ResponseError
+from limen.controller.driver import HALTED
+from limen.controller.errors import DeviceError, NotDeliveredError, ResponseError
 from limen.controller.machine import commands, schedule
-from limen.controller.machine.steps import Outcome
-from limen.controller.runner.link import Link
+from limen.controller.machine.state import RunState
+from limen.controller.ownership.lease import Lease
+from limen.controller.runner.findings import first_suspect, take_overheard
+from limen.controller.runner.phases import Control, Phase
 from limen.controller.runner.recorder import Recorder, now
-from limen.controller.spec.device import Driven
 
 RETRY_PAUSE_S = 0.25  # times the failures so far
 SKIPPED = "skipped, as on_doubt asks"
@@ -25,129 +29,156 @@ class PauseNeededError(Exception):
 class Stepper:
     """Drives one instrument from a start or a resume until the run ends, fails or is halted."""
 
-    def __init__(self, recorder: Recorder, link: Link, settings: Driven, turns: asyncio.Semaphore) -> None:
-        self._recorder, self._state, self._link, self._settings = recorder, recorder.state, link, settings
-        self._back_to_back = not (settings.gap_s or settings.jitter_s or link.device.prepares)
+    def __init__(self, recorder: Recorder, lease: Lease, control: Control, turns: asyncio.Semaphore) -> None:
+        self._recorder, self._state, self._lease, self._control = recorder, recorder.state, lease, control
+        self._settings, self._driver = settings, driver = lease.settings, lease.driver
+        self._back_to_back = not (settings.gap_s or settings.jitter_s or driver.prepares)
         self._turns = turns
         self._failures = 0
         self._connected_once = False
-        self.halting = False  # begin no further step
-        self.abandoning = False  # nor send one that has begun
-        self.in_step = False
-        self.known: events.Event | None = None  # the open step's outcome, if it is known and not yet journalled
+        self._last_sent = len(self._state.steps)  # the latest step that may have reached the instrument
+        self._outcome: list[events.Event] = []  # what is known of the step in hand, if it is not yet journalled
         self.last_reply: events.Event | None = None
 
-    async def drive(self) -> str | None:
-        """The reason that the run is over, or None if it was halted."""
-        state = self._state
-        await self._recorder.commit(self._opening())
-        while not self.halting or (self.in_step and not self.abandoning):
-            if state.intent is None and (reason := schedule.run_end(state, now())):
-                return reason
-            if self.in_step or await self._begin_step():
-                await self._fire()
-        return None
+    async def drive(self) -> bool:
+        """True once the run is over, and False if it was halted."""
+        state, control = self._state, self._control
+        await self._recorder.commit(self._opening)
+        while True:
+            if state.intent and state.intent.step > self._last_sent and not control.is_urgent:
+                await self._fire(state.intent)
+            elif state.intent is None and schedule.run_end(state, now()):
+                return True
+            elif control.halts:
+                return False
+            else:
+                await self._begin_step()
 
-    def _opening(self) -> Iterator[events.Event]:
-        if self._state.intent and not self._settings.repeat_safe:
-            yield events.Lost(self._state.intent.step, SKIPPED)
-        yield from schedule.end_tracks(self._state)
+    def unrecorded(self, state: RunState) -> Iterator[events.Event]:
+        """What is known of the step in hand and missing from the journal, however the driving was cut short."""
+        first, intent = self._outcome[0] if self._outcome else None, state.intent
+        if isinstance(first, events.Intent):
+            yield from self._outcome if first.step > len(state.steps) else ()
+        elif intent and intent.step > self._last_sent:
+            yield events.NotDelivered(intent.step, HALTED)
+        elif intent and getattr(first, "step", None) == intent.step:
+            yield from self._outcome
 
-    async def _begin_step(self) -> bool:
+    def _opening(self, state: RunState, _: datetime) -> Iterator[events.Event]:
+        if state.intent and not self._settings.repeat_safe:
+            yield events.Lost(state.intent.step, SKIPPED)
+        yield from schedule.end_tracks(state)
+
+    async def _begin_step(self) -> None:
         """Does all that can't fire, then journals the intent. A step in doubt is begun again under its own."""
-        state, link, settings = self._state, self._link, self._settings
+        state, lease, settings, intent = self._state, self._lease, self._settings, None
+        self._control.enter(Phase.PREPARING)
+        repeat = state.intent
         try:
-            await link.open()
+            await lease.open()
+            self._connected_once = True
+            await lease.wait_out(settings.gap_s + settings.jitter_s * schedule.draw(state, "jitter"))
+            self._require_in_step()
+            if repeat is None and schedule.run_end(state, now()):
+                return
+            boot = self._driver.boot
+            intent = repeat or await self._recorder.read(lambda state: schedule.next_intent(state, boot))
+            if self._driver.prepares:
+                woke_at = self._driver.woke_at
+                await lease.prepare(self._order(intent))
+                if self._driver.woke_at != woke_at:
+                    await lease.wait_out(settings.gap_s)
         except DeviceError as error:
             if not self._connected_once:
                 raise PauseNeededError(f"device: {error}") from None
-            await self._failed(error)
-            return False
-        self._connected_once = True
-        await link.wait_out(settings.gap_s + settings.jitter_s * schedule.draw(state, "jitter"))
-        repeat = state.intent
-        if repeat is None and schedule.run_end(state, now()):
-            return False
-        intent = repeat or schedule.next_intent(state, link.device.boot)
-        try:
-            if link.device.prepares:
-                await link.device.prepare(self._order(intent))
-        except DeviceError as error:
-            await self._recorder.commit([] if repeat else [intent, events.NotDelivered(intent.step, str(error))])
-            await self._failed(error)
-            return False
-        if repeat:
-            self.in_step, self.known = True, None
-        else:
-            await self._recorder.commit(self._intend(intent))
-        return not self.abandoning
+            if intent and not repeat:
+                self._outcome = [intent, events.NotDelivered(intent.step, str(error))]
+            await self._failed(error, repeat)
+            return
+        self._control.enter(Phase.JOURNALLING)
+        new = [] if repeat else [intent]
+        await self._recorder.commit(lambda *_: new)
+        if repeat and not self._control.halts:
+            await self._fire(repeat)
 
-    def _intend(self, intent: events.Intent) -> Iterator[events.Event]:
-        self.in_step, self.known = True, events.NotDelivered(intent.step, "halted before it was sent")
-        yield intent
-
-    async def _fire(self) -> None:
-        intent = self._state.intent
-        assert intent is not None
-        first_attempt, self.known = self.known is not None, None
+    async def _fire(self, intent: events.Intent) -> None:
+        first_attempt, self._last_sent = intent.step > self._last_sent, intent.step
+        self._outcome = [events.Doubted(intent.step, "cut short before its reply")]
+        self._control.enter(Phase.FIRING)
         try:
-            try:
-                outcome = self._outcome(intent, await self._link.device.fire(self._order(intent)))
-            finally:
-                self._link.last_stimulus = time.monotonic()
+            outcome = self._meaning(intent, await self._lease.fire(self._order(intent)))
         except DeviceError as error:
             certain = first_attempt and isinstance(error, NotDeliveredError)
-            self.known = (events.NotDelivered if certain else events.Doubted)(intent.step, str(error))
-            await self._failed(error)
+            self._outcome = [(events.NotDelivered if certain else events.Doubted)(intent.step, str(error))]
+            await self._failed(error, None if certain else intent)
             return
-        self.known = self.last_reply = outcome
+        self._outcome, self.last_reply = [outcome], outcome
+        self._require_in_step()
+        as_asked = isinstance(outcome, events.Observed) and outcome.x == intent.x
+        await self._conclude(go_on=as_asked and self._back_to_back and not self._driver.proof_due)
         if isinstance(outcome, events.Voided):
-            await self._recorder.commit(self._conclude(outcome, go_on=False))
             self._count_failure(f"rejected: {outcome.note}")
             return
         self._failures = 0
-        inside = outcome.x == intent.x or self._state.lanes[intent.track].spec.stimulus.contains(outcome.x)
-        async with contextlib.nullcontext() if self.halting else self._turns:
-            await self._recorder.commit(self._conclude(outcome, go_on=inside and self._back_to_back))
-        if not inside:
-            raise PauseNeededError(f"limits: the instrument says it gave {outcome.x}, outside the limits. Check it.")
+        if not as_asked:
+            self._check_level(intent, outcome.x)
 
-    def _outcome(self, intent: events.Intent, reading: Reading) -> events.Observed | events.Voided:
+    def _meaning(self, intent: events.Intent, reading: Reading) -> events.Observed | events.Voided:
+        if line := self._driver.surplus:
+            return events.Voided(intent.step, f"its reply may be another step's: {line.surplus}", extra=reading.extra)
         if reading.rejected is not None:
             return events.Voided(intent.step, reading.rejected, extra=reading.extra)
         try:
-            return commands.observation(self._state, intent.step, reading.y, reading.x, reading.exposure, reading.extra)
+            seen = commands.observation(self._state, intent.step, reading.y, reading.x, reading.exposure, reading.extra)
         except ResponseError as error:
             raise DeviceError(f"The instrument's reply can't be right. {error}") from None
+        unproven_from = self._driver.unproven_from
+        return replace(seen, unproven_from=first_suspect(self._state, unproven_from)) if unproven_from else seen
 
-    def _conclude(self, outcome: events.Event, *, go_on: bool) -> Iterator[events.Event]:
+    def _check_level(self, intent: events.Intent, given: float) -> None:
+        if not self._state.lanes[intent.track].spec.stimulus.contains(given):
+            raise PauseNeededError(f"limits: the instrument says it gave {given}, outside the limits. Check it.")
+        if reason := commands.torn_reason(self._state, intent.step):
+            raise PauseNeededError(reason)
+
+    def _require_in_step(self) -> None:
+        if self._driver.surplus:
+            raise PauseNeededError("device: the replies are out of step.")
+
+    async def _conclude(self, *, go_on: bool) -> None:
         """With no pause between trials, an outcome and the next intent share one sync."""
-        state = self._state
-        self.in_step = False
-        yield outcome
-        yield from schedule.end_tracks(state)
-        if go_on and not self.halting and not schedule.run_end(state, now()):
-            yield from self._intend(schedule.next_intent(state, self._link.device.boot))
+        overheard, control, boot = take_overheard(self._driver), self._control, self._driver.boot
 
-    async def _failed(self, error: DeviceError) -> None:
-        """Makes the instrument safe, journals what is known, and decides whether to try again."""
-        warning = await self._link.rest()
-        if self.in_step and self.known:
-            await self._recorder.commit(self._conclude(self.known, go_on=False))
-        if isinstance(error, MiscreditedError) and not self._state.intent:
-            suspect = len(self._state.steps) - 1
-            if self._state.steps.outcome_of(suspect) is Outcome.OBSERVED:
-                await self._recorder.commit([events.Voided(suspect, "a second, different reply followed it")])
-            raise PauseNeededError(f"device: {error}{warning}")
-        doubt, settings = self._state.intent, self._settings
-        ask_again = settings.repeat_safe and self._failures + 1 < settings.max_failures
-        if doubt and not ask_again:
+        def decide(state: RunState, time: datetime) -> Iterator[events.Event]:
+            yield from self.unrecorded(state)
+            yield from overheard
+            if state.intent is None:
+                yield from schedule.end_tracks(state)
+                if go_on and not control.halts and not schedule.run_end(state, time):
+                    yield schedule.next_intent(state, boot)
+
+        control.enter(Phase.JOURNALLING)
+        async with contextlib.nullcontext() if control.halts else self._turns:
+            await self._recorder.commit(decide)
+        self._outcome = []
+
+    async def _failed(self, error: DeviceError, doubt: events.Intent | None) -> None:
+        """Pauses, or else makes the instrument safe and journals what is known before it is tried again."""
+        settings, lease, reason = self._settings, self._lease, f"device: {error}"
+        if doubt and not (settings.repeat_safe and self._failures + 1 < settings.max_failures):
             if settings.on_doubt != "skip":
-                raise PauseNeededError(f"device: {error}{warning}")
-            await self._recorder.commit([events.Lost(doubt.step, SKIPPED)])
-        self._count_failure(f"device: {error}{warning}")
-        if not self.halting:
-            await asyncio.sleep(RETRY_PAUSE_S * self._failures)
+                raise PauseNeededError(reason)
+            self._outcome.append(events.Lost(doubt.step, SKIPPED))
+        self._count_failure(reason)
+        self._require_in_step()
+        self._control.enter(Phase.SECURING)
+        await lease.switch_off()
+        await self._conclude(go_on=False)
+        self._control.enter(Phase.PREPARING)
+        await lease.listen(hurried=True)
+        self._require_in_step()
+        await lease.close()
+        await asyncio.sleep(RETRY_PAUSE_S * self._failures)
 
     def _count_failure(self, reason: str) -> None:
         self._failures += 1

@@ -1,23 +1,26 @@
 """What can be said of a run from its file alone. Finished runs are served from here, and kept nowhere else."""
 
-import functools
 from collections import deque
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from limen.controller.errors import InputError
-from limen.controller.events import Finished
+from limen.controller.errors import DamagedJournalError, InputError, LimenError
+from limen.controller.events import Finished, MadeSafe
 from limen.controller.history import fold, notice_crash
 from limen.controller.journal import Reader, Record, last_record
 from limen.controller.machine.summary import summariser
-from limen.controller.status import Status
+from limen.controller.ownership.guard import plain_text
+from limen.controller.ownership.register import Register
+from limen.controller.status import UNSAFE, Status
 
 
 def _sealed(path: Path, record: Record | None) -> Status | None:
     if record is None or not isinstance(record.data, Finished):
         return None
-    return replace(record.data.status, journal=str(path), head=record.hash)
+    status = record.data.status
+    may_be_on = status.output_may_be_on or UNSAFE in (status.reason or "")  # format 1 has it only in the reason
+    return replace(status, journal=plain_text(path), head=record.hash, output_may_be_on=may_be_on)
 
 
 def glance(path: Path) -> Status | None:
@@ -28,31 +31,53 @@ def glance(path: Path) -> Status | None:
         return None
 
 
-def verified(path: Path) -> Status | None:
-    """The same, once the whole chain has been checked."""
-    stat = path.stat()
-    return _verified(path, stat.st_size, stat.st_ctime_ns)
+class Archive:
+    """Checks a journal's whole chain once for each state of its file."""
+
+    def __init__(self) -> None:
+        self._checked: dict[Path, tuple[tuple[int, ...], str]] = {}  # the file's state, and what is wrong with it
+
+    def sealed(self, path: Path) -> Status | None:
+        """The status in the seal, if the journal ends on one. Raises DamagedJournalError. Blocks."""
+        stat = path.stat()
+        version = stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns
+        known, damage = self._checked.get(path, ((), ""))
+        if known != version:
+            try:
+                deque(Reader(path), maxlen=0)
+                damage = ""
+            except DamagedJournalError as error:
+                damage = str(error)
+            self._checked[path] = version, damage
+        if damage:
+            raise DamagedJournalError(damage)
+        return glance(path)
 
 
-@functools.lru_cache(maxsize=64)
-def _verified(path: Path, *_version: int) -> Status | None:
-    last = deque(Reader(path), maxlen=1)
-    return _sealed(path, last[0] if last else None)
-
-
-def onlooker(path: Path) -> Status:
+def onlooker(path: Path, register: Register) -> Status:
     """The status of any journal, even one that another process is writing. Nothing is written or sent."""
     reader = Reader(path)
     state = fold(reader)
-    if state.seal and state.sealed:
-        return replace(state.seal.status, journal=str(path), head=reader.head.decode())
     notice_crash(state, path)
-    return summariser(state, str(path), reader.head.decode())()
+    dossier = register.dossier(state.token)
+    if state.may_be_on and state.phase != "running" and not dossier.marked and dossier.load().armed:
+        sealed = state.sealed
+        state.apply(MadeSafe())
+        state.sealed = sealed
+    return summariser(state, plain_text(path), reader.head.decode())()
 
 
-def unavailable(path: Path, cause: Exception) -> Status:
+def unavailable(path: Path, cause: LimenError | OSError, *, may_be_on: bool) -> Status:
     """How a list shows a run that can't be opened."""
-    reason = f"unavailable: {cause}"
+    damaged = isinstance(cause, DamagedJournalError)
     return Status(
-        run=path.stem, state="paused", reason=reason, trials=0, pending=None, estimate=None, journal=str(path), head=""
+        run=plain_text(path.stem),
+        state="damaged" if damaged else "paused",
+        reason=plain_text(f"{'damaged' if damaged else 'unavailable'}: {cause}"),
+        trials=0,
+        pending=None,
+        estimate=None,
+        journal=plain_text(path),
+        head="",
+        output_may_be_on=may_be_on,
     )

@@ -16,6 +16,7 @@ from limen.controller.errors import BusyError, InputError
 from limen.controller.server import jsonrpc
 
 MAX_REQUESTS = 100  # of one connection, being answered at once
+DRAIN_S = 1.0
 BATCH = 32  # messages read before the runs get their turn
 MAX_FRAME_BYTES = 8 * rpc.MAX_MESSAGE_BYTES  # ZeroMQ drops a longer one without a word
 
@@ -96,7 +97,9 @@ class Switchboard:
         self._loop.remove_reader(self._socket.fileno())
 
     async def drain(self) -> None:
-        await asyncio.gather(*self._tasks)
+        """Lets the last answers go. A request that is still checking a spec is dropped."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=DRAIN_S)
 
     def _read(self) -> None:
         """ZeroMQ's descriptor signals only a change, so this also follows every send."""

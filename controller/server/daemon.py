@@ -9,38 +9,56 @@ import structlog
 import zmq
 
 from limen.controller import system
-from limen.controller.device import DeviceFactory
-from limen.controller.runner import Bench
+from limen.controller.ownership.lease import Laboratory
+from limen.controller.runner import Resources
+from limen.controller.runner.phases import Halt
 from limen.controller.server import systemd
 from limen.controller.server.control import Switchboard, bound, sole_owner
 from limen.controller.server.instruments import Instruments
 from limen.controller.server.runs import Runs
+from limen.controller.threads import in_thread
 
 log = structlog.get_logger()
 
 
 async def serve(
-    folder: Path, endpoint: str, make_device: DeviceFactory, instruments: Instruments, ready: Callable[[str], None]
-) -> None:
-    """Until a termination signal. `ready` is given the endpoint that was bound."""
+    folder: Path, endpoint: str, lab: Laboratory, instruments: Instruments, ready: Callable[[str], None]
+) -> bool:
+    """Until a termination signal. `ready` is given the endpoint that was bound. False if an output may be left on."""
     gc.freeze()  # or each full collection walks all of NumPy and SciPy, and holds up a stop
-    ending = asyncio.Event()
-    system.on_termination(ending.set, asyncio.get_running_loop())
+    loop, ending = asyncio.get_running_loop(), asyncio.Event()
+    runs = Runs(folder, Resources(lab), instruments)
+
+    def end() -> None:
+        runs.begin_shutdown()
+        ending.set()
+
+    def suspend() -> None:
+        asyncio.gather(*runs.halt_all(Halt.SUSPEND), return_exceptions=True).add_done_callback(
+            lambda _: system.suspend()
+        )
+
+    system.on_termination(end, loop)
+    system.on_suspension(suspend, loop)
     with sole_owner(folder / "daemon.lock", f"the folder {folder}"), bound(endpoint) as socket:
-        runs = Runs(folder, Bench(make_device), instruments)
-        await runs.recover()
-        switchboard = Switchboard(socket, runs.call)
-        watchdog = asyncio.create_task(systemd.feed_watchdog())
-        endpoint = socket.get_string(zmq.LAST_ENDPOINT)
-        log.info("ready", endpoint=endpoint, state_dir=str(folder), next="limen start SPEC")
-        systemd.notify("READY=1")
-        ready(endpoint)
+        switchboard = watchdog = None
         try:
+            runs.keep_watch()
+            await runs.recover()
+            switchboard = Switchboard(socket, runs.call)
+            watchdog = asyncio.create_task(systemd.feed_watchdog())
+            endpoint = socket.get_string(zmq.LAST_ENDPOINT)
+            log.info("ready", endpoint=endpoint, state_dir=str(folder), next="limen start SPEC")
+            systemd.notify("READY=1")
+            in_thread(ready, endpoint)  # it prints, and the terminal may be held
             await ending.wait()
         finally:
             systemd.notify("STOPPING=1")
-            switchboard.stop_listening()
-            await runs.close()
-            await switchboard.drain()
-            watchdog.cancel()
+            if switchboard:
+                switchboard.stop_listening()
+            left_on = await runs.close()
+            if switchboard and watchdog:
+                await switchboard.drain()
+                watchdog.cancel()
         log.info("stopped")
+    return not left_on

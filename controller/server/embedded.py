@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import threading
 from collections.abc import Callable, Iterator
@@ -13,14 +14,15 @@ import msgspec
 
 from limen.controller import rpc, system
 from limen.controller.client.blocking import Session
-from limen.controller.device import DeviceFactory
 from limen.controller.errors import InputError
-from limen.controller.runner import Bench
+from limen.controller.journal.records import unwritable
+from limen.controller.ownership.lease import Laboratory
+from limen.controller.runner import Resources
+from limen.controller.runner.phases import Halt
 from limen.controller.server.instruments import Instruments
 from limen.controller.server.logs import configure_logs
 from limen.controller.server.runs import Runs
 from limen.controller.spec import convert
-from limen.controller.status import Status
 
 T = TypeVar("T")
 
@@ -31,36 +33,53 @@ class Embedded(Session):
 
     def call(self, request: rpc.Request[T]) -> T:
         checked = convert(msgspec.structs.asdict(request), type(request), "", InputError)
+        try:
+            msgspec.json.encode(checked)  # what a daemon could not be sent is refused here too
+        except (TypeError, ValueError) as error:
+            raise unwritable(error) from None
         result = asyncio.run_coroutine_threadsafe(self._runs.call(checked), self._loop).result()
         decoded: T = msgspec.json.decode(msgspec.json.encode(result), type=request.result)
         return decoded
 
-    def interrupt(self, run: str) -> Status:
-        """Does to a run what a termination signal does in the daemon."""
-        asyncio.run_coroutine_threadsafe(self._runs.interrupt(), self._loop).result()
-        return self.status(run)
+    def begin_halt(self, why: Halt, by: str = "") -> Future[None]:
+        """Does to the runs what a signal does in the daemon. A signal handler may call it."""
+
+        async def halt() -> None:
+            await asyncio.gather(*self._runs.halt_all(why, by), return_exceptions=True)
+
+        return asyncio.run_coroutine_threadsafe(halt(), self._loop)
+
+    def keep_watch(self) -> None:
+        self._loop.call_soon_threadsafe(self._runs.keep_watch)
 
 
 @contextlib.contextmanager
-def embedded(folder: Path, make_device: DeviceFactory, instruments: Instruments) -> Iterator[Embedded]:
+def embedded(folder: Path, lab: Laboratory, instruments: Instruments) -> Iterator[Embedded]:
     """The runs have a thread of their own, so a prompt holds nothing up. Leaving makes every instrument safe."""
     configure_logs(logging.ERROR)
+    gc.freeze()
     opened: Future[tuple[Embedded, Callable[[], object]]] = Future()
+    closed = threading.Event()
 
     async def hold() -> None:
         loop, leaving = asyncio.get_running_loop(), asyncio.Event()
-        runs = Runs(folder, Bench(make_device), instruments)
+        runs = Runs(folder, Resources(lab), instruments)
         opened.set_result((Embedded(runs, loop), lambda: loop.call_soon_threadsafe(leaving.set)))
         await leaving.wait()
         await runs.close()
 
-    thread = threading.Thread(target=lambda: system.run_loop(hold()))
-    thread.start()
+    def serve() -> None:
+        try:
+            system.run_loop(hold())
+        finally:
+            closed.set()
+
+    threading.Thread(target=serve, daemon=True).start()
     session, leave = opened.result()
     try:
         yield session
     finally:
         leave()
-        while thread.is_alive():
+        while not closed.is_set():
             with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C must not cut the safe state short
-                thread.join()
+                closed.wait()

@@ -35,6 +35,7 @@ class _Instrument:
         device: AnyDevice = convert(self.tables.device, AnyDevice, f"{name}.device")  # type: ignore[arg-type]
         if not isinstance(device, Driven):
             raise SpecError(f"{name}.device: a named instrument needs a driver other than manual.")
+        device.check_for_driving()
         self.device = device
 
     def is_used_by(self, device: Driven) -> bool:
@@ -50,6 +51,8 @@ class Instruments:
     def admit(self, given: dict[str, Any]) -> Spec:
         """The spec, parsed and checked against the named instruments."""
         spec = parse_spec(self._expand(given))
+        if isinstance(spec.device, Driven):
+            spec.device.check_for_driving()
         self.check(spec)
         return spec
 
@@ -93,8 +96,16 @@ class Instruments:
                     raise SpecError(f"stimulus.unit: '{name}' takes its levels in {named.limits.unit}.")
 
 
+def _channel(value: float | str) -> float | str:
+    """An instrument may well take 1, 1.0 and "01" for one channel, and "a" for "A"."""
+    try:
+        return float(value)
+    except ValueError:
+        return str(value).casefold()
+
+
 def _shares_a_channel(spec: Spec, device: Driven) -> bool:
     """A spec's largest change holds within each track, and not between them."""
     sent = sorted(device.track_values())
-    channels = {tuple(track.values[name] for name in sent) for track in spec.tracks}
+    channels = {tuple(_channel(track.values[name]) for name in sent) for track in spec.tracks}
     return bool(spec.schedule.catch_rate) or len(channels) < len(spec.tracks)

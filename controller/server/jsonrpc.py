@@ -9,6 +9,9 @@ import structlog
 from limen.controller import rpc
 from limen.controller.errors import InputError, LimenError, NotJsonError, RequestError, UnknownMethodError
 from limen.controller.spec import convert, suggest
+from limen.controller.threads import in_thread
+
+SMALL_BYTES = 2**13  # a longer message is read off the event loop
 
 Id = int | float | str | None
 Call = Callable[[rpc.Request[Any]], Awaitable[object]]
@@ -31,9 +34,11 @@ async def answer(call: Call, frames: list[bytes]) -> bytes:
     try:
         if len(frames) != 1 or len(frames[0]) > rpc.MAX_MESSAGE_BYTES:
             raise RequestError(f"A message is one frame of at most {rpc.MAX_MESSAGE_BYTES >> 20} MiB.")
-        message = _decoded(frames[0])
+        large = len(frames[0]) > SMALL_BYTES
+        message = await in_thread(_decoded, frames[0]) if large else _decoded(frames[0])
         identity = message.id
-        return msgspec.json.encode({"jsonrpc": "2.0", "id": identity, "result": await call(_request(message))})
+        request = await in_thread(_request, message) if large else _request(message)
+        return msgspec.json.encode({"jsonrpc": "2.0", "id": identity, "result": await call(request)})
     except LimenError as error:
         return refusal(error, identity)
     except Exception as error:

@@ -1,21 +1,53 @@
 """Logs go to standard error: readable on a terminal, and JSON anywhere else."""
 
+import atexit
 import contextlib
+import functools
 import logging
+import os
+import queue
 import sys
+import threading
 
 import msgspec
 import structlog
 
+MAX_WAITING = 10_000  # lines, after which the newest are dropped
+LAST_WORDS_S = 1.0
+
 
 class _Stderr:
-    """A full disk or a closed terminal must not stop a run from being made safe."""
+    """Writes on a thread, because a held terminal or a full disk must not stop a run from being made safe."""
+
+    def __init__(self) -> None:
+        self._lines: queue.Queue[str | None] = queue.Queue(MAX_WAITING)
+        self._writer = threading.Thread(target=self._copy, daemon=True)
+        self._writer.start()
+        atexit.register(self._finish)
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(queue.Full):
+            self._lines.put_nowait(text)
 
     def msg(self, line: str) -> None:
-        with contextlib.suppress(OSError):
-            print(line, file=sys.stderr, flush=True)
+        self.write(line + "\n")
 
     info = warning = error = critical = msg
+
+    def _copy(self) -> None:
+        while (text := self._lines.get()) is not None:
+            data = text.encode(errors="backslashreplace")
+            with contextlib.suppress(OSError):
+                while data:
+                    data = data[os.write(2, data) :]
+
+    def _finish(self) -> None:
+        with contextlib.suppress(queue.Full):
+            self._lines.put_nowait(None)
+        self._writer.join(LAST_WORDS_S)
+
+
+_stderr = functools.cache(_Stderr)
 
 
 def configure_logs(level: int = logging.INFO) -> None:
@@ -24,6 +56,7 @@ def configure_logs(level: int = logging.INFO) -> None:
         if sys.stderr.isatty()
         else structlog.processors.JSONRenderer(lambda event, **_: msgspec.json.encode(event, enc_hook=repr).decode())
     )
+    logging.basicConfig(stream=_stderr())  # for asyncio and other libraries
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -32,5 +65,5 @@ def configure_logs(level: int = logging.INFO) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: _Stderr(),
+        logger_factory=lambda *_: _stderr(),
     )

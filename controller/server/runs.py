@@ -1,8 +1,10 @@
 """The runs of one folder. It answers every request, whether from a socket or from `limen run`."""
 
 import asyncio
+import contextlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -10,25 +12,24 @@ import msgspec
 import structlog
 
 from limen.controller import rpc
-from limen.controller.errors import (
-    BusyError,
-    DamagedJournalError,
-    InputError,
-    LimenError,
-    RunExistsError,
-    UnknownRunError,
-)
-from limen.controller.history import fold
+from limen.controller.errors import BusyError, InputError, LimenError, RunExistsError, StorageError, UnknownRunError
 from limen.controller.journal import SUFFIX, Reader, lines_after
 from limen.controller.machine.header import digest, header
-from limen.controller.runner import Bench, Recorder, Run
-from limen.controller.runner.link import Link
+from limen.controller.ownership import recovery
+from limen.controller.ownership.lease import Lease
+from limen.controller.runner import Recorder, Resources, Run
+from limen.controller.runner.phases import Halt
+from limen.controller.runner.recorder import nothing, now
 from limen.controller.server import archive
 from limen.controller.server.instruments import Instruments
+from limen.controller.server.orphans import Orphans
 from limen.controller.spec.device import Driven
 from limen.controller.status import Status
+from limen.controller.threads import in_thread
 
 MAX_OPEN_RUNS = 500
+WATCH_EVERY_S = 2.0
+RECLAIM_S = 1.0  # how long start-up waits for the paused runs' leases, which a plug-in could hold up
 
 T = TypeVar("T")
 
@@ -36,83 +37,138 @@ log = structlog.get_logger()
 
 
 class Runs:
-    def __init__(self, folder: Path, bench: Bench, instruments: Instruments) -> None:
-        self._folder, self._bench, self._instruments = folder, bench, instruments
+    def __init__(self, folder: Path, resources: Resources, instruments: Instruments) -> None:
+        self._folder, self._resources, self._instruments = folder, resources, instruments
+        self._archive, self._orphans = archive.Archive(), Orphans(resources.lab)
         self._open: dict[str, Run] = {}
         self._users: Counter[str] = Counter()
-        self._opening = asyncio.Lock()
+        self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unavailable: dict[str, LimenError] = {}
+        self._watch: asyncio.Task[None] | None = None
+        self._halts = 0  # of all runs at once. One that was being started then must not begin
         self._closing = False
 
     async def recover(self) -> None:
-        """Opens every unfinished run. One that can't be opened keeps no other from being served."""
-        for path in sorted(self._folder.glob(f"*{SUFFIX}")):
-            if archive.glance(path) is None:
-                try:
-                    await self._load(path.stem, may_resume=True)
-                except LimenError as error:
-                    log.error("run unavailable", run=path.stem, cause=str(error))
-        damaged = [name for name, error in self._unavailable.items() if isinstance(error, DamagedJournalError)]
-        await asyncio.gather(*map(self._make_safe, damaged))
+        """Opens every run that is unfinished or unsafe. One that can't be opened keeps no other from being served."""
+        holding = []
+        for path in await in_thread(self._unsettled):
+            if self._closing:
+                return
+            try:
+                async with self._using(path.stem):
+                    run = await self._load(path.stem)
+                    holding.append(await run.reclaim(may_resume=await self._is_allowed(run) and not self._halts))
+            except LimenError as error:
+                log.error("run unavailable", run=path.stem, cause=str(error))
+                self._orphans.adopt(path)
+        if tasks := [task for task in holding if task]:
+            await asyncio.wait(tasks, timeout=RECLAIM_S)
 
-    async def _make_safe(self, name: str) -> None:
-        """A run whose journal is damaged may have been driving. Its header says how to reach the instrument."""
-        try:
-            state = fold(Reader(self._path(name), records=1))
-            if state.device:
-                link = Link(self._bench.make_device(state.spec), 0.0)
-                self._bench.claim(link.device, name)
-                link.safe = False
-                await link.rest()
-        except LimenError as error:
-            log.error("not made safe", run=name, cause=str(error))
-        finally:
-            self._bench.release(name)
+    def _journals(self) -> list[Path]:
+        return sorted(path for path in self._folder.glob(f"*{SUFFIX}") if path.is_file())
+
+    def _unsettled(self) -> list[Path]:
+        return [path for path in self._journals() if not (sealed := archive.glance(path)) or sealed.output_may_be_on]
+
+    def keep_watch(self) -> None:
+        """From now on, tries again each safe state that is owed, and looks after each journal that is open."""
+
+        async def watch() -> None:
+            while not self._closing:
+                self._orphans.retry(but={run.state.token for run in self._open.values()})
+                await asyncio.sleep(WATCH_EVERY_S)
+                for run in () if self._closing else self._open.values():
+                    run.tend()
+
+        self._watch = asyncio.create_task(watch())
 
     async def call(self, request: rpc.Request[T]) -> T:
-        if self._closing:
-            raise BusyError("limen is shutting down. Try again once it has restarted.")
+        self._refuse_if_closing()
         match request:
             case rpc.RunRequest():
                 result = await self._about_one(request)
             case rpc.Start():
                 result = await self._start(request)
             case rpc.StopAll():
-                driven = [run for run in self._open.values() if run.state.device and not run.recorder.failure]
-                result = await asyncio.gather(*(self._about_one(rpc.Stop(run.name)) for run in driven))
+                result = await self._stop_all(request.by)
             case _:
                 result = await self._list()
         return cast(T, result)
 
-    async def close(self) -> None:
-        self._closing = True
-        await self.interrupt()
-        await asyncio.gather(*(run.recorder.close() for run in self._open.values()))
-        self._bench.disk.close()
+    def _refuse_if_closing(self) -> None:
+        if self._closing:
+            raise BusyError("limen is shutting down. Try again once it has restarted.")
 
-    async def interrupt(self) -> None:
-        """Returns once no run is driving, and every instrument has been made safe."""
-        async with self._opening:
-            await asyncio.gather(*(run.interrupt() for run in self._open.values()))
+    def halt_all(self, why: Halt, by: str = "") -> list[asyncio.Task[None]]:
+        """No stimulus begins once this returns. Each task ends when its run is at rest."""
+        self._halts += 1
+        return [run.begin_halt(why, by) for run in self._open.values() if run.state.device]
+
+    def begin_shutdown(self) -> None:
+        self._closing = True
+        self.halt_all(Halt.SHUTDOWN)
+
+    async def close(self) -> list[str]:
+        """Returns the names of the runs whose output may still be on."""
+        self.begin_shutdown()
+        if self._watch:
+            self._watch.cancel()
+        runs = list(self._open.values())
+        await asyncio.gather(*(run.close() for run in runs), self._orphans.settled())
+        await self._resources.close()
+        left_on = [run.name for run in runs if run.state.may_be_on]
+        return left_on + [each.run for each in self._orphans.left_on if Path(each.journal).parent == self._folder]
+
+    async def _stop_all(self, by: str) -> list[Status]:
+        async def stop(run: Run) -> Status:
+            async with self._using(run.name):
+                with contextlib.suppress(StorageError):  # its status says so
+                    await run.halt(Halt.STOP, by)
+                return await run.recorder.status()
+
+        self.halt_all(Halt.STOP, by)
+        stopped = await asyncio.gather(*(stop(run) for run in self._open.values() if run.state.device))
+        return stopped + [status for status in await self._unopened(self._unavailable) if status.unsafe]
 
     async def _about_one(self, request: rpc.RunRequest[Any]) -> Any:
         name = request.run
-        run = self._open.get(name)
         if isinstance(request, rpc.Events):
-            count = min(rpc.MAX_RECORDS, run.recorder.journal.durable_seq - request.after) if run else rpc.MAX_RECORDS
-            return list(
-                map(msgspec.Raw, await asyncio.to_thread(lines_after, self._existing(name), request.after, count))
-            )
-        if run is None and isinstance(request, rpc.GetStatus):
-            sealed = await asyncio.to_thread(archive.verified, self._existing(name))
-            if sealed:
+            return await self._events(request)
+        if name not in self._open and isinstance(request, rpc.GetStatus):
+            sealed = await self._resources.compute(self._archive.sealed, self._existing(name))
+            if sealed and not sealed.output_may_be_on:
                 return sealed
+        async with self._using(name):
+            try:
+                run = self._open.get(name) or await self._load(name)
+            except LimenError:
+                if isinstance(request, rpc.Pause | rpc.Stop | rpc.MakeSafe) and name in self._unavailable:
+                    await self._orphans.adopt(self._path(name))
+                raise
+            if isinstance(request, rpc.Resume):
+                halts = self._halts
+                await self._resources.compute(self._instruments.check, run.state.spec_on(request.port))
+                self._refuse_if_halted_since(halts)
+            return await run.handle(request)
+
+    def _refuse_if_halted_since(self, halts: int) -> None:
+        self._refuse_if_closing()
+        if halts != self._halts:
+            raise BusyError("All runs were halted while this one was being set going, so it was not. Ask again.")
+
+    async def _events(self, request: rpc.Events) -> list[msgspec.Raw]:
+        count = rpc.MAX_RECORDS
+        if run := self._open.get(request.run):
+            with contextlib.suppress(StorageError):
+                await run.recorder.commit(nothing)  # which puts the file back, if it has been changed
+            count = min(count, run.recorder.journal.durable_seq - request.after)
+        return list(map(msgspec.Raw, await in_thread(lines_after, self._existing(request.run), request.after, count)))
+
+    @contextlib.asynccontextmanager
+    async def _using(self, name: str) -> AsyncIterator[None]:
         self._users[name] += 1
         try:
-            run = run or await self._load(name, may_resume=False)
-            if isinstance(request, rpc.Resume):
-                self._instruments.check(run.state.spec_on(request.port))
-            return await run.handle(request)
+            yield
         finally:
             self._users[name] -= 1
             self._let_go(name)
@@ -121,80 +177,115 @@ class Runs:
         if self._users[name]:
             return
         del self._users[name]
+        self._opening.pop(name, None)
         if (run := self._open.get(name)) and run.is_over:
             run.recorder.journal.close()
             del self._open[name]
 
     async def _start(self, request: rpc.Start) -> Status:
         name = rpc.new_run_id() if request.run is None else request.run
-        path = self._path(name)
-        async with self._opening:
-            if name not in self._open and not _has_begun(path):
-                await self._create(name, path, request.spec)
-        if getattr(next(iter(Reader(path))).data, "spec_digest", None) != digest(request.spec):
-            await asyncio.to_thread(self._instruments.admit, request.spec)  # a bad spec is the nearer cause
-            raise RunExistsError(f"A run named '{name}' exists, with another spec. Choose another name.")
-        return cast(Status, await self._about_one(rpc.GetStatus(name)))
+        path, compute, halts = self._path(name), self._resources.compute, self._halts
+        async with self._using(name):
+            wanted = await compute(digest, request.spec)
+            async with self._opening[name]:
+                run = self._open.get(name)
+                found = run.state.header.spec_digest if run else await compute(_spec_digest, path)
+                if found is None:
+                    await self._create(name, request.spec, wanted, halts)
+            if found not in (None, wanted):
+                await compute(self._instruments.admit, request.spec)  # a bad spec is the nearer cause
+                raise RunExistsError(f"A run named '{name}' exists, with another spec. Choose another name.")
+            return cast(Status, await self._about_one(rpc.GetStatus(name)))
 
-    async def _create(self, name: str, path: Path, given: dict[str, Any]) -> None:
-        """A large spec takes a while to check, so that is done on a thread."""
+    async def _create(self, name: str, given: dict[str, Any], spec_digest: str, halts: int) -> None:
         if len(self._open) >= MAX_OPEN_RUNS:
             raise BusyError(f"{MAX_OPEN_RUNS} runs are unfinished, which is the limit. Stop some.")
-        spec = await asyncio.to_thread(self._instruments.admit, given)
-        first = await asyncio.to_thread(header, name, spec, digest(given))
-        if isinstance(spec.device, Driven):
-            self._bench.claim(self._bench.make_device(spec), name)
+        resources, path, lease = self._resources, self._path(name), None
+        spec = await resources.compute(self._instruments.admit, given)
+        first = await resources.compute(header, name, spec, spec_digest)
+        driver = await in_thread(resources.lab.make_driver, spec) if isinstance(spec.device, Driven) else None
+        if driver:
+            await resources.compute(driver.check)
+        time = now()
         try:
-            recorder = await asyncio.to_thread(Recorder.create, path, first, self._bench.disk)
-        except LimenError:
-            self._bench.release(name)
+            if driver:
+                token = await resources.compute(Recorder.token, first, time)
+                await (lease := Lease(resources.lab, token, spec, driver, name, str(path))).take()
+            self._refuse_if_closing()
+            recorder = await resources.compute(Recorder.create, path, first, time, resources)
+        except BaseException:
+            if lease:
+                await lease.release(settled=True)
             raise
         log.info("started", run=name, journal=str(path))
-        await self._adopt(recorder).begin()
+        run = self._adopt(Run(recorder, resources, lambda: self._let_go(name), lease))
+        if driver and halts != self._halts:
+            await run.halt(Halt.PAUSE, "")
+        else:
+            await run.begin()
 
-    async def _load(self, name: str, *, may_resume: bool) -> Run:
-        path = self._existing(name)
-        async with self._opening:
+    async def _load(self, name: str) -> Run:
+        async with self._opening[name]:
             if name in self._open:
                 return self._open[name]
+            path = self._existing(name)
             try:
-                recorder = await asyncio.to_thread(Recorder.open, path, self._bench.disk)
-            except LimenError as error:
-                self._unavailable[name] = error
-                raise type(error)(f"The run '{name}' can't be opened: {error}") from None
-            run = self._adopt(recorder)
-            await run.recover(may_resume=may_resume and self._is_allowed(run))
-            return run
+                recorder = await self._resources.compute(Recorder.open, path, self._resources)
+            except Exception as error:
+                refusal = error if isinstance(error, LimenError) else LimenError(f"limen failed with {error!r}.")
+                self._unavailable[name] = refusal
+                raise type(refusal)(f"The run '{name}' can't be opened: {refusal}") from None
+            run = Run(recorder, self._resources, lambda: self._let_go(name), None)
+            await run.take_over()
+            return self._adopt(run)
 
-    def _is_allowed(self, run: Run) -> bool:
+    async def _is_allowed(self, run: Run) -> bool:
         try:
-            self._instruments.check(run.state.spec)
+            await self._resources.compute(self._instruments.check, run.state.spec)
         except InputError:
             return False
         return True
 
-    def _adopt(self, recorder: Recorder) -> Run:
-        name = recorder.state.header.run
-        self._unavailable.pop(name, None)
-        self._open[name] = run = Run(recorder, self._bench, on_idle=lambda: self._let_go(name))
+    def _adopt(self, run: Run) -> Run:
+        self._unavailable.pop(run.name, None)
+        self._open[run.name] = run
         return run
 
     async def _list(self) -> list[Status]:
         """Oldest change first."""
-        found = []
-        for path, sealed in await asyncio.to_thread(self._survey):
-            if run := self._open.get(path.stem):
-                found.append(await run.recorder.status())
-                await asyncio.sleep(0)  # many estimates in a row would hold up a stop
-            elif path.stem in self._unavailable and not sealed:
-                found.append(archive.unavailable(path, self._unavailable[path.stem]))
-            elif status := sealed or archive.glance(path):
-                found.append(status)
-        return found
+        names = await in_thread(self._names_by_age)
+        found = {status.run: status for status in await self._unopened([x for x in names if x not in self._open])}
+        for name in [name for name in names if name not in found]:
+            if run := self._open.get(name):
+                found[name] = await run.recorder.status()
+            else:  # it has finished meanwhile
+                found |= {status.run: status for status in await self._unopened([name])}
+        return [found[name] for name in names if name in found]
 
-    def _survey(self) -> list[tuple[Path, Status | None]]:
-        paths = sorted(self._folder.glob(f"*{SUFFIX}"), key=lambda path: path.lstat().st_mtime_ns)
-        return [(path, archive.glance(path)) for path in paths]
+    def _names_by_age(self) -> list[str]:
+        ages = dict.fromkeys(list(self._open), 0)
+        for path in self._journals():
+            with contextlib.suppress(OSError):
+                ages[path.stem] = path.stat().st_mtime_ns
+        return sorted(ages, key=ages.__getitem__)
+
+    async def _unopened(self, names: Iterable[str]) -> list[Status]:
+        def survey(names: list[str]) -> list[Status]:
+            register = self._resources.lab.register
+            left_on = {recovery.live_output(each).journal for each in register.left_on()}
+            found = []
+            for name in names:
+                path = self._folder / f"{name}{SUFFIX}"
+                try:
+                    if not (sealed := self._archive.sealed(path)) and name in self._unavailable:
+                        raise self._unavailable[name]
+                    found.append(sealed or archive.onlooker(path, register))
+                except (LimenError, OSError) as error:
+                    if path.exists() and name not in self._opening:
+                        found.append(archive.unavailable(path, error, may_be_on=str(path) in left_on))
+            return found
+
+        return await self._resources.compute(survey, list(names))
 
     def _path(self, name: str) -> Path:
         if not re.match(rpc.RUN_ID_PATTERN, name):
@@ -211,10 +302,11 @@ class Runs:
         return path
 
 
-def _has_begun(path: Path) -> bool:
-    """Whether the file holds a whole header. One that a crash tore is set aside: nobody was told of that run."""
+def _spec_digest(path: Path) -> str | None:
+    """That of the run which the file holds, if any. A torn header is set aside: nobody knew of that run."""
     if not path.exists():
-        return False
-    if next(iter(Reader(path)), None) is None:
+        return None
+    if (first := next(iter(Reader(path)), None)) is None:
         path.replace(path.with_name(path.name + ".torn"))
-    return path.exists()
+        return None
+    return str(getattr(first.data, "spec_digest", ""))

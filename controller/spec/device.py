@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from limen.controller.errors import SpecError
 from limen.controller.spec.addresses import check_endpoint, check_port
 from limen.controller.spec.scripts import (
     OF_A_STEP,
@@ -57,6 +58,17 @@ class Driven(Table, frozen=True, kw_only=True, tag_field="driver"):
         """The names that every track must give in its `values`."""
         return set()
 
+    def safe_commands(self) -> set[str]:
+        """What is sent as the safe state. Two specs of one driver that share these switch off the same things."""
+        return set()
+
+    @property
+    def has_safe_state(self) -> bool:
+        return bool(self.safe_commands())
+
+    def check_for_driving(self) -> None:
+        """Raises SpecError for what only a new run must state, and an old journal need not."""
+
 
 class Simulated(Driven, frozen=True, kw_only=True, tag="simulated"):
     """An instrument inside the daemon, with the true curve of [simulation]."""
@@ -67,6 +79,9 @@ class Plugin(Driven, frozen=True, kw_only=True, tag="plugin"):
 
     name: Name
     options: dict[str, Any] = {}
+
+    def safe_commands(self) -> set[str]:
+        return {f"{self.name} {self.options}"}
 
 
 class Wired(Driven, frozen=True, kw_only=True):
@@ -122,11 +137,22 @@ class Zmq(Wired, frozen=True, kw_only=True, tag="zmq"):
 
     endpoint: Text
     send_track: bool = False
-    send_safe: bool = False
+    send_safe: bool | None = None
+    send_deadline: bool = True
 
     def __post_init__(self) -> None:
         check_endpoint(self.endpoint)
         super().__post_init__()
+
+    def safe_commands(self) -> set[str]:
+        return {"safe"} if self.send_safe else set()
+
+    def check_for_driving(self) -> None:
+        if self.send_safe is None:
+            raise SpecError(
+                "device.send_safe: say whether this instrument has a safe state. Set send_safe = true if its program "
+                'switches the output off on {"safe": true}, or send_safe = false if nothing is ever left on.'
+            )
 
 
 class Scripted(Wired, frozen=True, kw_only=True):
@@ -158,6 +184,9 @@ class Scripted(Wired, frozen=True, kw_only=True):
     def firing(self) -> int:
         """The index in `trial` of the first exchange that follows the intent."""
         return next((index for index, exchange in enumerate(self.trial) if exchange.fire), 0)
+
+    def safe_commands(self) -> set[str]:
+        return {exchange.send for exchange in self.safe if exchange.send is not None}
 
     def stepless(self) -> list[Exchange]:
         """The exchanges that are made outside any step."""

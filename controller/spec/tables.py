@@ -26,6 +26,11 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """A table of a spec. A `ValueError` from `__post_init__` becomes an error that names the table."""
 
 
+def is_overload(value: float) -> bool:
+    """Whether it is what SCPI sends for an infinite reading (±9.9E37) or for none (9.91E37), even as a float32."""
+    return 9.89e37 < abs(value) < 9.92e37
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The sentence that follows "unknown ...": the nearest valid word, and the others."""
     valid = sorted(choices)

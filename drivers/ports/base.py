@@ -4,17 +4,22 @@ import asyncio
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from limen.controller.errors import DeviceError, NotDeliveredError
-from limen.drivers.bench import Trace
+from limen.controller.threads import in_thread
+from limen.drivers.wired import Trace
 
 MAX_BUFFER = 8192  # older bytes are dropped, so that a chattering instrument can't fill the memory
 SHOWN = 120
 CLOSING_S = 2.0
 
 T = TypeVar("T")
+
+
+def quoted(data: bytes) -> str:
+    """Bytes from an instrument, for a message or the journal."""
+    return repr(bytes(data[:SHOWN]))[1:]
 
 
 class Wakeup:
@@ -41,13 +46,12 @@ class Port(ABC):
     """An open port."""
 
     streams = True  # if not, an instrument speaks only when it is read, so listening to it is not free
-    lag_s = 0.0  # how long bytes that came together may take to reach the buffer
     boot_s = 0.0  # how long its instrument may take to start, where the spec doesn't say
 
     def __init__(self, address: str, trace: Trace | None) -> None:
         self.address, self._trace = address, trace
         self.buffer = bytearray()
-        self.heard = b""  # the last bytes since the last command, for error messages
+        self.heard = b""  # the last bytes since the line was cleared for a command, for error messages
         self._wakeup = Wakeup()
         self._loop = self._wakeup.loop
         self._failure: str | None = None
@@ -61,6 +65,9 @@ class Port(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    async def drain(self, timeout_s: float) -> None:  # noqa: B027
+        """Returns once all that was written has left this machine, where a write returns before that."""
 
     def check(self) -> None:
         if self._failure:
@@ -83,7 +90,7 @@ class Port(ABC):
         await self._wakeup.sleep_until(deadline)
         return True
 
-    def _receive(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         if self._trace:
             self._trace(self.address, "received", data)
         self.buffer += data
@@ -99,23 +106,17 @@ class Port(ABC):
 
 async def open_in_thread(connect: Callable[[], T], close: Callable[[T], object]) -> T:
     """A thread can't be cancelled, so what it opens for a caller that has gone is closed again."""
-    worker = ThreadPoolExecutor(1)
-    opening = worker.submit(connect)
+    opening = in_thread(connect)
     try:
-        return await asyncio.wrap_future(opening)
+        return await asyncio.shield(opening)
     except asyncio.CancelledError:
-        worker.submit(_quietly, lambda: close(opening.result()))
+        opening.add_done_callback(lambda _: opening.exception() or in_thread(_quietly, lambda: close(opening.result())))
         raise
-    finally:
-        worker.shutdown(wait=False)
 
 
 async def close_in_thread(close: Callable[[], object]) -> None:
     """Closing may block, as when flow control holds back unsent bytes. It then finishes unwatched."""
-    worker = ThreadPoolExecutor(1)
-    closing = asyncio.wrap_future(worker.submit(_quietly, close))
-    worker.shutdown(wait=False)
-    await asyncio.wait([closing], timeout=CLOSING_S)
+    await asyncio.wait([in_thread(_quietly, close)], timeout=CLOSING_S)
 
 
 def _quietly(close: Callable[[], object]) -> None:

@@ -5,20 +5,21 @@ import errno
 import io
 import os
 import re
+from collections.abc import Callable
+from urllib.parse import urlsplit
 
 import serial
-from serial.tools import list_ports
 
 from limen.controller import system
 from limen.controller.errors import DeviceError
+from limen.controller.ownership import aliases
 from limen.controller.spec.device import Serial
-from limen.drivers.bench import Trace
-from limen.drivers.claims import path_claims, url_claims
+from limen.drivers.ports import tcp
 from limen.drivers.ports.base import MAX_BUFFER, Port, open_in_thread
 from limen.drivers.ports.descriptor import DescriptorPort
 from limen.drivers.ports.threaded import ThreadedPort
+from limen.drivers.wired import Trace
 
-BY_SERIAL_NUMBER = "usb:"
 READ_SLICE_S = 0.05
 USB_BOOT_S = 2.0  # opening the port restarts an Arduino
 
@@ -30,31 +31,15 @@ _ADVICE = {
 }
 
 
-def _is_search(port: str) -> bool:
-    return port.lower().startswith((BY_SERIAL_NUMBER, "hwgrep://"))
+def address(table: Serial) -> list[str]:
+    if table.port.lower().startswith("loop://"):
+        return []  # each is its own
+    return [table.port if "://" in table.port or aliases.is_search(table.port) else aliases.path_address(table.port)]
 
 
-def _candidates(port: str) -> list[str]:
-    """The devices that a name stands for at this moment."""
-    if port.lower().startswith(BY_SERIAL_NUMBER):
-        number = port[len(BY_SERIAL_NUMBER) :].upper()
-        return [each.device for each in list_ports.comports() if (each.serial_number or " ").upper() == number]
-    if not _is_search(port):
-        return [port]
-    try:
-        return [each.device for each in list_ports.grep(port.partition("://")[2])]
-    except re.error:
-        return []
-
-
-def claims(table: Serial) -> frozenset[str]:
-    if _is_search(table.port):
-        return frozenset({table.port.lower()}).union(*map(path_claims, _candidates(table.port)))
-    return url_claims(table.port) if "://" in table.port else path_claims(table.port)
-
-
-def _connect(table: Serial) -> serial.Serial:
-    devices = _candidates(table.port)
+def _connect(table: Serial, waiting: bytearray) -> serial.Serial:
+    """`waiting` is given the bytes that had come before, among which may be a reply that is owed."""
+    devices = aliases.serial_ports(table.port)
     if len(devices) != 1:
         raise OSError(f"it names {' and '.join(devices) or 'no port'}")
     link = serial.serial_for_url(
@@ -71,13 +56,19 @@ def _connect(table: Serial) -> serial.Serial:
         exclusive=True,
     )
     link.dtr, link.rts = table.dtr, table.rts
+    if flush := getattr(link, "_reset_input_buffer", None):  # pyserial calls this when it opens a POSIX port
+
+        def keep_then_flush() -> None:
+            with contextlib.suppress(OSError):
+                waiting.extend(os.read(link.fd or -1, MAX_BUFFER))
+            flush()
+
+        link._reset_input_buffer = keep_then_flush  # type: ignore[attr-defined]
     link.open()
     return link
 
 
 class _BlockingSerial:
-    streams = True
-
     def __init__(self, link: serial.Serial) -> None:
         self._link = link
 
@@ -94,21 +85,37 @@ class _BlockingSerial:
         self._link.close()
 
 
-async def open_port(table: Serial, trace: Trace | None) -> Port:
+async def open_port(table: Serial, trace: Trace | None, share: Callable[[int], None] | None) -> Port:
+    """`share` hands the port to the guardian, which could not open it after a crash if it were barred."""
+    waiting = bytearray()
     try:
-        link = await open_in_thread(lambda: _connect(table), lambda link: link.close())
+        if (url := urlsplit(table.port)).scheme == "socket":
+            return await tcp.open_port(table.port, url.hostname or "", url.port or 0, table.timeout_s, trace)
+        link = await open_in_thread(lambda: _connect(table, waiting), lambda link: link.close())
+    except DeviceError:
+        raise
     except Exception as error:  # termios.error is no OSError, and a bad URL gives all sorts
         number = getattr(error, "errno", None) or 0
         advice = _ADVICE.get(number, "Check the cable, and the name against `limen ports`.")
         raise DeviceError(f"Can't open {table.port}: {os.strerror(number) if number else error}. {advice}") from None
     port = _port(table.port, trace, link)
-    if any(map(_MAY_BE_USB.search, claims(table))):
+    if share and isinstance(port, DescriptorPort):
+        share(port.descriptor)
+        system.bar_other_openers(port.descriptor)
+    if waiting:
+        port.receive(bytes(waiting))
+    if any(_MAY_BE_USB.search(name) for name in (link.port or "", os.path.realpath(link.port or ""))):  # noqa: ASYNC240
         port.boot_s = USB_BOOT_S
     return port
 
 
 def _port(address: str, trace: Trace | None, link: serial.Serial) -> Port:
+    def close() -> None:
+        system.discard_unsent(link.fileno())
+        system.admit_other_openers(link.fileno())
+        link.close()
+
     if not system.WINDOWS:
         with contextlib.suppress(io.UnsupportedOperation):
-            return DescriptorPort(address, trace, link.fileno(), link.close)
+            return DescriptorPort(address, trace, link.fileno(), close)
     return ThreadedPort(address, trace, _BlockingSerial(link))

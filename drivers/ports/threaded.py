@@ -1,4 +1,4 @@
-"""A port whose calls block, and so run on threads: Windows, URLs with no descriptor, and VISA."""
+"""A port whose calls block, and so run on threads: Windows, URLs with no descriptor, and VISA's serial ports."""
 
 import asyncio
 import contextlib
@@ -8,13 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from limen.controller.errors import DeviceError
-from limen.drivers.bench import Trace
 from limen.drivers.ports.base import Port, close_in_thread
+from limen.drivers.wired import Trace
 
 
 class Blocking(Protocol):
-    streams: bool  # if not, it is read only while a reply is awaited
-
     def read(self) -> bytes:
         """What has arrived, after waiting no more than a fraction of a second."""
 
@@ -28,23 +26,21 @@ class ThreadedPort(Port):
 
     def __init__(self, address: str, trace: Trace | None, link: Blocking) -> None:
         super().__init__(address, trace)
-        self._link, self.streams = link, link.streams
+        self._link = link
         self._arrived: deque[bytes | Exception] = deque()
         self._writer = ThreadPoolExecutor(1)
-        self._wanted = threading.Event()
         self._closing = False
         self._reader = threading.Thread(target=self._read, name=f"reader of {address}", daemon=True)
         self._reader.start()
 
     def _read(self) -> None:
-        while (self.streams or self._wanted.wait()) and not self._closing:
+        while not self._closing:
             try:
                 data = self._link.read()
             except Exception as error:  # pyserial, termios and VISA share no narrower class
                 self._hand_over(error)
                 return
             if data:
-                self._wanted.clear()
                 self._hand_over(data)
 
     def _hand_over(self, item: bytes | Exception) -> None:
@@ -56,17 +52,9 @@ class ThreadedPort(Port):
         while self._arrived:
             item = self._arrived.popleft()
             if isinstance(item, bytes):
-                self._receive(item)
+                self.receive(item)
             else:
                 self._fail(item)
-
-    async def wait(self, deadline: float) -> bool:
-        if self._loop.time() < deadline:
-            self._wanted.set()
-        try:
-            return await super().wait(deadline)
-        finally:
-            self._wanted.clear()
 
     async def _write(self, data: bytes, timeout_s: float) -> None:
         try:
@@ -82,6 +70,5 @@ class ThreadedPort(Port):
 
     def _finish(self) -> None:
         self._closing = True
-        self._wanted.set()
         self._reader.join()
         self._link.close()

@@ -1,90 +1,166 @@
 """GPIB, USB and LAN instruments, through PyVISA."""
 
+import asyncio
 import contextlib
-import threading
+import math
 import warnings
+from collections.abc import Callable
 
 import pyvisa
 from pyvisa import rname
 from pyvisa.constants import StatusCode
-from pyvisa.resources import MessageBasedResource, SerialInstrument, TCPIPSocket
+from pyvisa.resources import MessageBasedResource, SerialInstrument
 
-from limen.controller.errors import DeviceError
+from limen.controller.errors import DeviceError, NotDeliveredError
+from limen.controller.ownership.aliases import path_address
 from limen.controller.spec.device import Visa
-from limen.drivers.bench import Trace
-from limen.drivers.claims import host_claim, path_claims
-from limen.drivers.ports.base import Port, open_in_thread
+from limen.controller.threads import in_thread
+from limen.drivers.ports import tcp
+from limen.drivers.ports.base import Port, close_in_thread, open_in_thread
 from limen.drivers.ports.threaded import ThreadedPort
+from limen.drivers.wired import Trace
 
 STREAM_SLICE_MS = 50
-STREAM_LAG_S = 0.01  # a stream is read a byte at a time
-MESSAGE_SLICE_MS = 250  # the longest that the safe state waits behind a read
+OVERRUN_S = 2.0  # how long a library may take to report its own time-out
+SCPI_PORT = 5025  # where a LAN instrument has its raw socket
 
 
-def claims(table: Visa) -> frozenset[str]:
-    try:
-        name = rname.parse_resource_name(table.resource)
-    except ValueError:
-        return frozenset({table.resource.upper()})  # an alias
+def _manager(table: Visa) -> pyvisa.ResourceManager:
+    with warnings.catch_warnings(action="ignore"):  # about optional packages for other buses
+        return pyvisa.ResourceManager("" if table.backend == "auto" else f"@{table.backend}")
+
+
+def _parsed(table: Visa) -> rname.ResourceName | None:
+    with contextlib.suppress(ValueError):
+        return rname.parse_resource_name(table.resource)
+    with contextlib.suppress(Exception):  # an alias, which a vendor's library can look up
+        return rname.parse_resource_name(_manager(table).resource_info(table.resource).resource_name or "")
+    return None
+
+
+def address(table: Visa) -> str:
+    """The instrument's address, as the other drivers would write it."""
+    name = _parsed(table)
     if isinstance(name, rname.TCPIPSocket):
-        return frozenset({host_claim(name.host_address, name.port)})
-    if isinstance(name, rname.TCPIPInstr):
-        return frozenset({host_claim(name.host_address, name.lan_device_name.lower())})
+        return f"tcp://{name.host_address}:{name.port}"
+    if isinstance(name, rname.TCPIPInstr):  # VXI-11, HiSLIP and the raw socket all reach the one instrument
+        host, _, port = name.host_address.partition(",")
+        device, _, own_port = name.lan_device_name.lower().replace("hislip", "inst").partition(",")
+        if device.startswith("inst"):
+            return f"tcp://{host}:{port or own_port or SCPI_PORT}" + ("" if device == "inst0" else f"/{device}")
+        return f"tcp://{host}:{port}/{name.lan_device_name.lower()}"
     if isinstance(name, rname.ASRLInstr):
-        return path_claims(f"COM{name.board}" if name.board.isdigit() else name.board)
-    if isinstance(name, rname.USBInstr):
-        return frozenset({f"usb:{name.serial_number}".lower()})  # its ids may be decimal or hex
-    return frozenset({str(name).upper()})
+        return path_address(f"COM{name.board}" if name.board.isdigit() else name.board)
+    if isinstance(name, rname.USBInstr | rname.USBRaw):
+        return f"usb:{name.serial_number}"  # its ids may be decimal or hex
+    if isinstance(name, rname.GPIBInstr):
+        numbers = [name.board, name.primary_address, name.secondary_address or ""]
+        return "GPIB" + "::".join(number.lstrip("0") or "0" for number in numbers if number)
+    return str(name or table.resource).upper()
 
 
-class _BlockingVisa:
-    def __init__(self, table: Visa) -> None:
-        with warnings.catch_warnings(action="ignore"):  # about optional packages for other buses
-            manager = pyvisa.ResourceManager("" if table.backend == "auto" else f"@{table.backend}")
-        self._timeout_ms = min(round(1000 * table.timeout_s) + 1, 2**31)
-        resource = manager.open_resource(table.resource, open_timeout=self._timeout_ms)
-        if not isinstance(resource, MessageBasedResource):
-            resource.close()
-            raise ValueError("it takes no messages")
+class _BlockingStream:
+    def __init__(self, resource: MessageBasedResource) -> None:
         self._resource = resource
-        self._ending = b"" if table.framed else (table.reply_end or "\n").encode("latin-1")
-        self.streams = isinstance(resource, SerialInstrument | TCPIPSocket)
-        self._turn = contextlib.nullcontext() if self.streams else threading.Lock()
         resource.timeout = STREAM_SLICE_MS
-        if isinstance(resource, TCPIPSocket):  # pyvisa-py reports a refused connection only when it is used
-            try:
-                self.read()
-            except BaseException:
-                resource.close()
-                raise
+        self.close = resource.close
 
     def read(self) -> bytes:
-        try:
-            if self.streams:
-                return self._resource.read_bytes(1)  # a longer read loses what it had when it times out
-            with self._turn:
-                self._resource.timeout = min(MESSAGE_SLICE_MS, self._timeout_ms // 2 + 1)
-                return self._resource.read_raw() + self._ending  # the bus may mark the end in place of a character
-        except pyvisa.VisaIOError as error:
-            if error.error_code == StatusCode.error_timeout:
-                return b""
-            raise
+        return _unless_timed_out(lambda: self._resource.read_bytes(1))  # a longer read loses what it had
 
     def write(self, data: bytes) -> None:
-        with self._turn:
-            if not self.streams:
-                self._resource.timeout = self._timeout_ms
-            self._resource.write_raw(data)
+        self._resource.write_raw(data)
 
-    def close(self) -> None:
-        self._resource.close()
+
+class _BusPort(Port):
+    """An instrument that speaks only when it is read.
+
+    Each read lasts until its reply's deadline, since VISA throws away part of a reply when a read times out.
+    A read can't be cut short, so a command that would queue behind one fails, and goes over a new session.
+    """
+
+    streams = False
+
+    def __init__(self, table: Visa, trace: Trace | None, resource: MessageBasedResource) -> None:
+        super().__init__(table.resource, trace)
+        self._resource = resource
+        self._ending = b"" if table.framed else (table.reply_end or "\n").encode("latin-1")
+        self._call: asyncio.Future[bytes] | None = None
+
+    def poll(self) -> None:
+        """Nothing arrives unasked."""
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._call is not None and not self._call.done()
+
+    async def _make(self, call: Callable[[], bytes], timeout_s: float) -> None:
+        def timed() -> bytes:
+            self._resource.timeout = min(math.ceil(1000 * timeout_s), 2**31)
+            return call()
+
+        self._call = made = in_thread(timed)
+        made.add_done_callback(self._take)
+        await asyncio.wait([made], timeout=timeout_s + OVERRUN_S)
+        if self._is_busy or self._failure:
+            raise DeviceError(self._failure or self._fail("the VISA library does not return"))
+
+    def _take(self, made: asyncio.Future[bytes]) -> None:
+        if error := made.exception():  # backends raise plain Exception
+            self._fail(error)
+        elif data := made.result():
+            self.receive(data + self._ending)  # the bus may mark the end in place of a character
+
+    async def wait(self, deadline: float) -> bool:
+        if self._is_busy or self._failure or (left_s := deadline - self._loop.time()) <= 0:
+            return await super().wait(deadline)
+        await self._make(lambda: _unless_timed_out(self._resource.read_raw), left_s)
+        return True
+
+    async def _write(self, data: bytes, timeout_s: float) -> None:
+        def write() -> bytes:
+            self._resource.write_raw(data)
+            return b""
+
+        if self._is_busy:
+            raise NotDeliveredError(f"{self.address} is still being read.")
+        await self._make(write, timeout_s)
+
+    async def close(self) -> None:
+        self._fail("it is closed")
+        if self._call and self._is_busy:
+            self._call.add_done_callback(lambda _: asyncio.ensure_future(close_in_thread(self._resource.close)))
+        else:
+            await close_in_thread(self._resource.close)
+
+
+def _unless_timed_out(read: Callable[[], bytes]) -> bytes:
+    try:
+        return read()
+    except pyvisa.VisaIOError as error:
+        if error.error_code == StatusCode.error_timeout:
+            return b""
+        raise
+
+
+def _connect(table: Visa) -> MessageBasedResource:
+    resource = _manager(table).open_resource(table.resource, open_timeout=min(math.ceil(1000 * table.timeout_s), 2**31))
+    if not isinstance(resource, MessageBasedResource):
+        resource.close()
+        raise ValueError("it takes no messages")
+    return resource
 
 
 async def open_port(table: Visa, trace: Trace | None) -> Port:
     try:
-        link = await open_in_thread(lambda: _BlockingVisa(table), _BlockingVisa.close)
+        name = await in_thread(_parsed, table)
+        if isinstance(name, rname.TCPIPSocket):
+            return await tcp.open_port(table.resource, name.host_address, int(name.port), table.timeout_s, trace)
+        resource = await open_in_thread(lambda: _connect(table), lambda resource: resource.close())
+    except DeviceError:
+        raise
     except Exception as error:  # backends raise plain Exception
         raise DeviceError(f"Can't open {table.resource}: {error}. Check its name with `pyvisa-shell`.") from None
-    port = ThreadedPort(table.resource, trace, link)
-    port.lag_s = STREAM_LAG_S
-    return port
+    if isinstance(resource, SerialInstrument):
+        return ThreadedPort(table.resource, trace, _BlockingStream(resource))
+    return _BusPort(table, trace, resource)

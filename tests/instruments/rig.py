@@ -50,7 +50,9 @@ def spec_of(device, **tables):
 
 
 def device_for(table, **tables):
-    return simulators.make_device(parse_spec(spec_of(table, **tables)))
+    driver = simulators.make_driver(parse_spec(spec_of(table, **tables)))
+    driver.check()
+    return driver
 
 
 def order(step, x=10.0, device=None, **more):
@@ -60,9 +62,9 @@ def order(step, x=10.0, device=None, **more):
 async def reopen(device):
     """What the runner does after a failure."""
     with contextlib.suppress(DeviceError):
-        await device.make_safe()
+        await device.make_safe({})
     await device.close()
-    await device.open()
+    await device.open(set_up=True)
 
 
 async def eventually(condition):
@@ -81,7 +83,7 @@ async def simulated(kind, faults=(), **keys):
         patch.setattr(system, "WINDOWS", kind == "windows")
         device = device_for(instrument.device)
         try:
-            await device.open()
+            await device.open(set_up=True)
             yield device, instrument
         finally:
             await device.close()

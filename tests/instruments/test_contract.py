@@ -22,14 +22,14 @@ async def test_each_order_is_one_stimulus_and_gets_its_own_response(kind):
     async with simulated(kind, faults=["doubled@2", "split@4"]) as (device, instrument):
         levels = [0, 20, 7, 13, 1, 19]
         readings = [await device.fire(order(step, x, device)) for step, x in enumerate(levels, 1)]
-        await device.make_safe()
+        await device.make_safe({})
         await device.close()
         with pytest.raises(NotDeliveredError):
             await device.fire(order(7, device=device))
     assert [stimulus["x"] for stimulus in instrument.stimuli] == levels
     assert all(map(same, readings, instrument.stimuli))
     assert instrument.ledger[-1]["event"] == "safe"
-    assert device.claims
+    assert device.addresses
 
 
 @every_driver
@@ -39,7 +39,7 @@ async def test_the_safe_state_gets_through_when_a_hung_trial_is_cancelled(kind):
         await eventually(lambda: instrument.stimuli)
         firing.cancel()
         await asyncio.wait([firing])
-        await device.make_safe()
+        await device.make_safe({})
         await eventually(lambda: instrument.ledger[-1]["event"] == "safe")
     assert len(instrument.stimuli) == 1
 
@@ -49,7 +49,7 @@ async def test_an_absent_instrument_is_found_before_any_stimulus(kind):
     with simulators.serve(spec_of(TABLES[kind]), tcp=kind in ("socket", "zmq-tcp")) as gone:
         device = device_for(gone.device | {"timeout_s": 0.05})
     with pytest.raises(DeviceError, match=r"127\.0\.0\.1|instrument'?:|Nothing is listening"):
-        await device.open()
+        await device.open(set_up=True)
     await device.close()
     await device.close()
 
@@ -120,6 +120,6 @@ async def test_the_simulated_driver_gives_a_step_the_same_response_after_a_resta
 
 async def test_a_url_with_no_descriptor_is_read_on_a_thread():
     device = device_for({"driver": "serial", "port": "loop://", "trial": [{"send": "Y {x}", "expect": "Y {y}"}]})
-    await device.open()
+    await device.open(set_up=True)
     assert [(await device.fire(order(step, step / 8))).y for step in (1, 2)] == [0.125, 0.25]
     await device.close()

@@ -77,7 +77,7 @@ def test_spellings_of_one_port_share_a_claim(tmp_path):
     def claims(address):
         key, table = ("resource", TABLES["visa"]) if "::" in address else ("port", SERIAL)
         key, table = ("endpoint", ZMQ) if address.startswith(("tcp", "ipc")) else (key, table)
-        return device_for(table | {key: address}).claims
+        return device_for(table | {key: address}).addresses
 
     groups = [
         [f"{tmp_path}/tty", f"{tmp_path}/by-id", f"{tmp_path}/.//tty", f"ASRL{tmp_path}/by-id::INSTR"],
@@ -163,7 +163,7 @@ def test_any_bytes_give_a_finite_reading_or_a_clean_error(chunks, table):
     async def attempt():
         keys = {key: value for key, value in table.items() if key != "port"} | {"timeout_s": 0.005, "errors": ["?"]}
         async with puppet({b"\n": [b"".join(chunks)]}, **keys) as (device, _):  # both spell level 10 with a 0x0A
-            await device.open()
+            await device.open(set_up=True)
             try:
                 assert math.isfinite((await device.fire(order(1))).y)
             except DeviceError as error:
@@ -178,4 +178,4 @@ def test_any_bytes_give_a_finite_reading_or_a_clean_error(chunks, table):
 def test_any_template_is_accepted_or_cleanly_refused(text, framed):
     for table in (sending("{x:3d}" + text, "{y:3d}"), sending("{x:3d}", text + "{y:3d}")):
         with contextlib.suppress(SpecError):
-            assert device_for(table | {"line_end": "" if framed else "\n"}).claims
+            assert device_for(table | {"line_end": "" if framed else "\n"}).addresses

@@ -47,13 +47,13 @@ async def test_it_is_read_only_when_a_reply_is_due_and_a_hung_read_lets_the_safe
     async with await asyncio.start_server(meter.serve, "127.0.0.1", 0) as server:
         resource = f"TCPIP::127.0.0.1,{server.sockets[0].getsockname()[1]}::INSTR"
         device = device_for(TABLES["visa"] | {"resource": resource, "backend": "py", "timeout_s": 600})
-        await device.open()
+        await device.open(set_up=True)
         assert [(await device.fire(order(x, x))).y for x in (1, 2, 3)] == [1, 2, 3]
         assert meter.reads == 3
         firing = asyncio.create_task(device.fire(order(4, 13)))
         await eventually(lambda: meter.reads == 4)
         firing.cancel()
         await asyncio.wait([firing])
-        await device.make_safe()
+        await device.make_safe({})
         await device.close()
     assert meter.commands == [b"STIM 1\n", b"STIM 2\n", b"STIM 3\n", b"STIM 13\n", b"OFF\n"]

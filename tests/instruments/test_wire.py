@@ -6,8 +6,7 @@ import pytest
 import serial
 from instruments.rig import SERIAL, device_for, eventually, order, puppet, reopen, simulated
 
-from limen.controller.errors import DeviceError, MiscreditedError, NotDeliveredError
-from limen.controller.runner.link import Link
+from limen.controller.errors import DeviceError, NotDeliveredError
 
 
 async def in_doubt(firing, match):
@@ -33,14 +32,14 @@ async def in_doubt(firing, match):
 )
 async def test_replies_as_instruments_write_them(reply, keys, y):
     async with puppet({b"10\n": [reply]}, **keys) as (device, _):
-        await device.open()
+        await device.open(set_up=True)
         assert (await device.fire(order(1))).y == y
 
 
 @pytest.mark.parametrize("reply", [b"Y nan\n", b"Y 1e999\n", b"Y \n", b"Y yes\n", b"Y 1", b"Y 1 2\n", b"Y 1\nY 0\n"])
 async def test_a_reply_that_is_not_one_number_leaves_doubt_and_is_shown(reply):
     async with puppet({b"STIM": [reply]}, timeout_s=0.05) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         await in_doubt(device.fire(order(1)), rf"{far.wire.address}.*It sent 'Y ")
 
 
@@ -49,12 +48,12 @@ async def test_a_silent_or_garbling_port_fails_to_open_and_its_bytes_are_shown(n
     hello = {"send": "*IDN?", "expect": "ACME{_}"}
     async with puppet({b"*IDN?": [noise] * 9}, hello=hello, timeout_s=0.05) as (device, far):
         with pytest.raises(DeviceError, match=f"{far.wire.address}.*{shown}"):
-            await device.open()
+            await device.open(set_up=True)
 
 
 async def test_a_reply_held_back_until_the_next_command_is_credited_to_neither_step():
     async with puppet({b"STIM": [b"", b"Y 7\n", b"Y 9\n"]}, timeout_s=0.2, late_s=0) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         await in_doubt(device.fire(order(7)), "no reply")
         await reopen(device)
         firing = asyncio.create_task(device.fire(order(8)))
@@ -73,11 +72,11 @@ async def test_a_reply_owed_to_an_earlier_run_or_process_is_waited_out(crashed):
         if crashed:
             await device.open(set_up=False)
         else:
-            await earlier.open()
+            await earlier.open(set_up=True)
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(earlier.fire(order(1, 1)), 0.01)
             await earlier.close()
-        opening = asyncio.create_task(device.open())
+        opening = asyncio.create_task(device.open(set_up=True))
         assert not (await asyncio.wait([opening], timeout=0.1))[0]
         far.say(b"Y 1\n")
         await opening
@@ -92,7 +91,7 @@ async def test_a_late_refusal_does_not_pass_for_the_next_steps(expect):
         device,
         _,
     ):
-        await device.open()
+        await device.open(set_up=True)
         await in_doubt(device.fire(order(1)), "no reply")
         await reopen(device)
         await in_doubt(device.fire(order(2)), "BUSY")
@@ -100,7 +99,7 @@ async def test_a_late_refusal_does_not_pass_for_the_next_steps(expect):
 
 async def test_a_second_reply_before_the_next_step_is_dropped_or_reported():
     async with puppet({b"STIM": [b"Y 1\n", b"Y 2\n"]}) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         await device.fire(order(1))
         far.say(b"Y 1\n")
         assert (await device.fire(order(2))).y == 2
@@ -112,7 +111,7 @@ async def test_a_second_reply_before_the_next_step_is_dropped_or_reported():
 
 async def test_a_copy_that_comes_after_the_next_command_is_not_its_response():
     async with puppet({b"STIM": [b"", b"Y 1\n"]}) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         for step in (1, 2):
             asyncio.get_running_loop().call_later(0.3, far.say, b"Y %d\n" % step)
             assert (await device.fire(order(step))).y == step
@@ -120,7 +119,7 @@ async def test_a_copy_that_comes_after_the_next_command_is_not_its_response():
 
 async def test_a_copy_that_trails_a_slow_reply_is_not_the_next_response():
     async with puppet() as (device, far):
-        await device.open()
+        await device.open(set_up=True)
 
         async def play():
             for step in (1, 2):
@@ -148,7 +147,7 @@ async def test_a_board_that_reboots_when_opened_loses_no_trial(keys):
 async def test_the_safe_state_after_a_crash_waits_only_until_the_board_is_up(answers, boot_s):
     async with puppet(answers, hello={"send": "HI", "expect": "HO"}, boot_s=boot_s, timeout_s=600) as (device, far):
         await device.open(set_up=False)
-        await device.make_safe()
+        await device.make_safe({})
         await eventually(lambda: far.heard == b"HI\nOFF\n")
 
 
@@ -157,13 +156,13 @@ async def test_a_usb_port_is_given_time_to_boot_though_the_spec_does_not_ask(tmp
         (tmp_path / "ttyACM0").symlink_to(far.wire.address)
         device = device_for(SERIAL | {"port": str(tmp_path / "ttyACM0")})
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(device.open(), 0.1)
+            await asyncio.wait_for(device.open(set_up=True), 0.1)
         await device.close()
 
 
 async def test_a_banner_in_mid_run_stops_the_step_and_the_set_up_is_sent_again():
     async with puppet({b"STIM": [b"Y 1\n"]}, banner="READY v{_}", setup=[{"send": "MODE 2"}]) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         far.say(b"READY v2\n")
         with pytest.raises(NotDeliveredError, match="restarted"):
             await device.fire(order(1))
@@ -174,7 +173,7 @@ async def test_a_banner_in_mid_run_stops_the_step_and_the_set_up_is_sent_again()
 
 async def test_a_link_that_dropped_before_the_step_is_not_delivered():
     async with puppet() as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         (descriptor,) = far.wire.watched()
         asyncio.get_running_loop().remove_reader(descriptor)
         far.wire.unplug()
@@ -188,7 +187,7 @@ async def test_a_wrong_read_back_comes_before_the_stimulus_and_a_refusal_after_i
         device,
         _,
     ):
-        await device.open()
+        await device.open(set_up=True)
         assert device.prepares
         with pytest.raises(DeviceError, match=r"read back \{x\} as 9.5, not 10"):
             await device.prepare(order(1))
@@ -198,7 +197,7 @@ async def test_a_wrong_read_back_comes_before_the_stimulus_and_a_refusal_after_i
 
 async def test_a_level_that_the_format_would_change_is_not_sent():
     async with puppet(trial=[{"send": "STIM {x:.1f}", "expect": "Y {y}"}]) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         with pytest.raises(NotDeliveredError, match=r"9\.84"):
             await device.fire(order(1, 9.84))
     assert far.heard == b""
@@ -209,7 +208,7 @@ async def test_readings_are_cut_off_rejected_and_kept():
     trial = [{"send": "STIM {x}", "expect": "{y} {noise} {fired} {applied} {note:text}"}]
     replies = {b"STIM": [b"50 3 1 9.5 a b\n", b"49 21 1 10 c\n", b"0 3 0 10 d\n"]}
     async with puppet(replies, {"target": {"p": 0.5}}, trial=trial, **keys) as (device, _):
-        await device.open()
+        await device.open(set_up=True)
         hit, noisy = await device.fire(order(1)), await device.fire(order(2))
         with pytest.raises(NotDeliveredError, match="fired == 0"):
             await device.fire(order(3))
@@ -222,7 +221,7 @@ async def test_readings_are_cut_off_rejected_and_kept():
 async def test_a_keep_alive_waits_for_a_reply_only_if_it_has_one_of_its_own(expect):
     keep_alive = {"send": "PING", "expect": expect, "wait_s": 0.01}
     async with puppet({b"PING": [b"PONG\n"] * 999}, keep_alive=keep_alive) as (device, far):
-        await device.open()
+        await device.open(set_up=True)
         await eventually(lambda: far.heard.count(b"PING") >= 2)
         firing = asyncio.create_task(device.fire(order(1)))
         await eventually(lambda: b"STIM" in far.heard)
@@ -230,7 +229,7 @@ async def test_a_keep_alive_waits_for_a_reply_only_if_it_has_one_of_its_own(expe
         assert far.heard.endswith(b"STIM 10\n") == bool(expect)
         far.say(b"Y 1\n")
         assert (await firing).y == 1
-        await device.make_safe()
+        await device.make_safe({})
         await asyncio.sleep(0.03)
     assert far.heard.endswith(b"OFF\n")
 
@@ -240,7 +239,7 @@ async def test_a_failed_keep_alive_stops_the_next_stimulus():
         device,
         far,
     ):
-        await device.open()
+        await device.open(set_up=True)
         await eventually(lambda: b"PING" in far.heard)
         with pytest.raises(NotDeliveredError, match="keep-alive"):
             await device.fire(order(1))
@@ -260,4 +259,4 @@ async def test_the_whole_safe_state_is_sent_though_a_part_fails_and_after_half_a
 async def test_a_port_that_another_program_holds_is_refused():
     async with puppet() as (device, far):
         with serial.Serial(far.wire.address, exclusive=True), pytest.raises(DeviceError, match="Another program"):
-            await device.open()
+            await device.open(set_up=True)

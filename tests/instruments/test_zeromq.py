@@ -22,7 +22,7 @@ async def bound(kind, tables=None, **keys):
         socket.bind(f"ipc://{folder}/i")
         device = device_for({"driver": "zmq", "endpoint": f"ipc://{folder}/i"} | keys, **tables or {})
         try:
-            await device.open()
+            await device.open(set_up=True)
             yield device, socket
         finally:
             await device.close()
@@ -40,7 +40,7 @@ async def trial(device, socket, *replies, **more):
 async def test_a_plain_instrument_gets_three_keys_and_nothing_else(kind):
     async with bound(kind) as (device, socket):
         request, reading = await trial(device, socket, {"step": 7, "y": True, "x": 9.8, "rt": 0.4, "raw": [1]})
-        await device.make_safe()
+        await device.make_safe({})
         assert not await socket.poll(10)
     assert request == {"run": "r", "step": 7, "x": 9.84}
     assert (reading.y, reading.x, reading.extra) == (1, 9.8, {"rt": 0.4})

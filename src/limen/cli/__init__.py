@@ -20,6 +20,7 @@ COMMANDS = {
     "Work with the daemon": {
         "serve": ["serve"],
         "control": ["start", "list_", "status", "watch", "pause", "resume", "stop", "resolve", "ask", "tell"],
+        "safety": ["safe"],
         "corrections": ["void", "amend", "override", "note"],
         "dashboard": ["dashboard"],
         "keys": ["keys"],

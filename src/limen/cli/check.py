@@ -18,20 +18,23 @@ def check(spec: specs.SpecArgument, instruments: InstrumentsOption = None, as_js
     from limen.controller.search import Track
     from limen.controller.server.instruments import Instruments
     from limen.controller.spec import track_specs
-    from limen.controller.spec.device import Driven
-    from limen.simulators import make_device
+    from limen.controller.spec.device import Driven, Simulated
+    from limen.simulators import make_driver
 
     parsed = Instruments(instruments).admit(specs.load(spec))
     if isinstance(parsed.device, Driven):
-        make_device(parsed)
+        make_driver(parsed).check()
     filled = header("check", parsed, "")
+    real = isinstance(parsed.device, Driven) and not isinstance(parsed.device, Simulated)
+    has_safe_state = parsed.device.has_safe_state if real and isinstance(parsed.device, Driven) else None
     if as_json:
         single = filled.guarantees.get("")
-        print_json(
-            {"ok": True, "guarantee": single, "tracks": None if single else filled.guarantees, "spec": filled.spec}
-        )
+        answer = {"ok": True, "guarantee": single, "tracks": None if single else filled.guarantees}
+        print_json(answer | {"has_safe_state": has_safe_state, "spec": filled.spec})
         return
     views.show_fields([("spec", f"{spec} is valid", "bold green"), ("driver", filled.spec["device"]["driver"], "")])
+    if has_safe_state is False:
+        views.show_fields([("output", views.NO_SAFE_STATE, "yellow")])
     for name, own in track_specs(parsed).items():
         views.show_fields(_lines(name, Track(own)))
 

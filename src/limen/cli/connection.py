@@ -1,7 +1,6 @@
 """Reaches a run: through the daemon by its name, or in this process by its journal's path."""
 
 import contextlib
-import getpass
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,13 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from limen.controller.client.blocking import Client, Session
+from limen.controller.client.methods import operator as operator
 from limen.controller.errors import InputError
 
 if TYPE_CHECKING:
+    from limen.controller.ownership.lease import Laboratory
     from limen.controller.server.embedded import Embedded
 
 RunArgument = Annotated[str, typer.Argument(help="A run's name, or the path of a journal that no daemon holds.")]
 PortOption = Annotated[str | None, typer.Option(help="The serial port's new name, if replugging changed it.")]
+ByOption = Annotated[str | None, typer.Option(help="Who decided. Default: your login name.")]
 InstrumentsOption = Annotated[
     Path | None, typer.Option(help="A file of named instruments, whose limits specs can only narrow.")
 ]
@@ -27,16 +29,19 @@ def is_journal(name: str) -> bool:
     return name.endswith(".jsonl")
 
 
-def operator() -> str:
-    return getpass.getuser()
+def laboratory() -> "Laboratory":
+    from limen.controller.ownership.lease import Laboratory
+    from limen.drivers import GUARDIAN
+    from limen.simulators import make_driver
+
+    return Laboratory.of_this_user(make_driver, GUARDIAN)
 
 
 def in_process(folder: Path, instruments: Path | None = None) -> contextlib.AbstractContextManager["Embedded"]:
     from limen.controller.server.embedded import embedded
     from limen.controller.server.instruments import Instruments
-    from limen.simulators import make_device
 
-    return embedded(folder.resolve(), make_device, Instruments(instruments))
+    return embedded(folder.resolve(), laboratory(), Instruments(instruments))
 
 
 @contextlib.contextmanager

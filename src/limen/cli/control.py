@@ -1,19 +1,22 @@
 """The commands that start, follow and steer the daemon's runs."""
 
+import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from limen.cli import specs, views
-from limen.cli.connection import PortOption, RunArgument, is_journal, operator, reach
+from limen.cli import safety, specs, views
+from limen.cli.connection import ByOption, PortOption, RunArgument, is_journal, reach
 from limen.cli.output import EndpointOption, JsonFlag, print_json, printable
 from limen.controller.client.blocking import Client
 from limen.controller.errors import InputError
-from limen.controller.status import Value
+from limen.controller.status import Status, Value
 
 StepArgument = Annotated[int, typer.Argument(help="The step's number.", show_default=False)]
 GivenOption = Annotated[float | None, typer.Option(help="The level really given, if it differed.")]
+
+_STILL_HALTING = "The instrument has not yet taken its safe state, so the output may still be on. Check it now."
 
 
 def start(
@@ -30,24 +33,26 @@ def start(
 ) -> None:
     """Start a run in the daemon."""
     with Client(endpoint) as client:
-        views.show_status(client.start(specs.load(spec, data, x=x, y=y, n=n, yes=yes, no=no), run), as_json)
+        views.conclude(client.start(specs.load(spec, data, x=x, y=y, n=n, yes=yes, no=no), run), as_json)
 
 
 def list_(endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     """List the daemon's runs."""
     with Client(endpoint) as client:
-        views.show_runs(client.list(), as_json)
+        runs = client.list()
+    views.show_runs(runs, as_json)
+    raise typer.Exit(any(status.unsafe for status in runs))
 
 
 def status(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     """Show a run's state and estimate."""
     if is_journal(run):
+        from limen.controller.ownership.register import Register
         from limen.controller.server.archive import onlooker
 
-        views.show_status(onlooker(Path(run).resolve()), as_json, run)
-        return
+        views.conclude(onlooker(Path(run).resolve(), Register.of_this_user()), as_json, run)
     with Client(endpoint) as client:
-        views.show_status(client.status(run), as_json)
+        views.conclude(client.status(run), as_json)
 
 
 def watch(run: str, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
@@ -56,44 +61,57 @@ def watch(run: str, endpoint: EndpointOption = None, as_json: JsonFlag = False) 
 
     with Client(endpoint) as client:
         last = follow(client, run, quiet=as_json)
-    views.show_status(last, as_json)
-    raise typer.Exit(last.failed)
+    views.conclude(last, as_json, failed=last.failed)
 
 
-def pause(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
+def pause(run: RunArgument, by: ByOption = None, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     """Pause once the trial in hand is done, and make the instrument safe."""
     with reach(run, endpoint) as (session, name):
-        paused = session.pause(name)
-    views.show_status(paused, as_json, run)
-    raise typer.Exit(paused.unsafe)
+        paused = session.pause(name, by)
+    _conclude_halt(paused, as_json, run)
 
 
-def resume(run: str, port: PortOption = None, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
+def resume(
+    run: str, port: PortOption = None, by: ByOption = None, endpoint: EndpointOption = None, as_json: JsonFlag = False
+) -> None:
     """Go on with a paused run."""
     if is_journal(run):
         raise InputError(f"No daemon holds a run that is named by its journal. Go on with: limen run {run}")
     with Client(endpoint) as client:
-        views.show_status(client.resume(run, port), as_json)
+        views.conclude(client.resume(run, port, by), as_json)
 
 
 def stop(
     run: Annotated[str | None, typer.Argument(help="A run's name, or the path of a journal.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Stop every run that has an instrument.")] = False,
+    by: ByOption = None,
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """End a run for good, even in the middle of a trial, and make the instrument safe."""
     if everything == (run is not None):
         raise InputError("Name one run, or give --all.")
-    if run is None:
-        with Client(endpoint) as client:
-            stopped = client.stop_all()
-        views.show_runs(stopped, as_json)
-    else:
+    if run is not None:
         with reach(run, endpoint) as (session, name):
-            stopped = [session.stop(name)]
-        views.show_status(stopped[0], as_json, run)
-    raise typer.Exit(any(status.unsafe for status in stopped))
+            one = session.stop(name, by)
+        _conclude_halt(one, as_json, run)
+    try:
+        with Client(endpoint) as client:
+            stopped = client.stop_all(by)
+    finally:
+        safety.warn(left_on := safety.retry_all())
+    views.show_runs(stopped, as_json)
+    for status in stopped:
+        if status.state == "running" or status.has_safe_state is False:
+            remark = views.NO_SAFE_STATE if status.has_safe_state is False else _STILL_HALTING
+            print(f"{status.run}: {remark}", file=sys.stderr)
+    raise typer.Exit(bool(left_on) or any(status.output_may_be_on for status in stopped))
+
+
+def _conclude_halt(status: Status, as_json: bool, handle: str) -> NoReturn:
+    if status.output_may_be_on and not status.unsafe:
+        print(_STILL_HALTING, file=sys.stderr)
+    views.conclude(status, as_json, handle, failed=status.output_may_be_on)
 
 
 def resolve(
@@ -102,13 +120,14 @@ def resolve(
     outcome: Annotated[Literal["observed", "not_delivered", "lost"], typer.Argument(help="What became of it.")],
     y: Annotated[float | None, typer.Option(help="The response, if it was observed.")] = None,
     x: GivenOption = None,
-    note: Annotated[str, typer.Option(help="How you know.")] = "",
+    note: Annotated[str, typer.Option("--note", "--why", help="How you know.")] = "",
+    by: ByOption = None,
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Say what became of a step in doubt."""
     with reach(run, endpoint) as (session, name):
-        views.show_status(session.resolve(name, step, outcome, y, note, operator(), x), as_json, run)
+        views.conclude(session.resolve(name, step, outcome, y, note, by, x), as_json, run)
 
 
 def ask(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:

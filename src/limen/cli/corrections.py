@@ -4,26 +4,25 @@ from typing import Annotated
 
 import typer
 
-from limen.cli.connection import RunArgument, operator, reach
+from limen.cli.connection import ByOption, RunArgument, operator, reach
 from limen.cli.control import StepArgument
 from limen.cli.output import EndpointOption, JsonFlag
-from limen.cli.views import show_status
+from limen.cli.views import conclude
 
 Why = Annotated[str, typer.Option(help="The reason, for the record.", show_default=False)]
-By = Annotated[str | None, typer.Option(help="Who decided. Default: your login name.")]
 
 
 def void(
     run: RunArgument,
     step: StepArgument,
     why: Why,
-    by: By = None,
+    by: ByOption = None,
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Keep a trial out of the fit."""
     with reach(run, endpoint) as (session, name):
-        show_status(session.void(name, step, why, by or operator()), as_json, run)
+        conclude(session.void(name, step, why, by or operator()), as_json, run)
 
 
 def amend(
@@ -32,13 +31,13 @@ def amend(
     why: Why,
     y: Annotated[float | None, typer.Option(help="The right response.")] = None,
     x: Annotated[float | None, typer.Option(help="The level really given.")] = None,
-    by: By = None,
+    by: ByOption = None,
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Correct a past trial's response or level."""
     with reach(run, endpoint) as (session, name):
-        show_status(session.amend(name, step, why, by or operator(), y, x), as_json, run)
+        conclude(session.amend(name, step, why, by or operator(), y, x), as_json, run)
 
 
 def override(
@@ -46,23 +45,23 @@ def override(
     x: Annotated[float, typer.Argument(help="The level.", show_default=False)],
     why: Why,
     track: Annotated[str | None, typer.Option(help="Default: the track that goes next.")] = None,
-    by: By = None,
+    by: ByOption = None,
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Choose the next level yourself, within the limits."""
     with reach(run, endpoint) as (session, name):
-        show_status(session.override(name, x, why, by or operator(), track), as_json, run)
+        conclude(session.override(name, x, why, by or operator(), track), as_json, run)
 
 
 def note(
     run: RunArgument,
     text: str,
     step: Annotated[int | None, typer.Option(help="The step that it concerns.")] = None,
-    by: By = None,
+    by: ByOption = None,
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a note in a run's journal."""
     with reach(run, endpoint) as (session, name):
-        show_status(session.note(name, text, by or operator(), step), as_json, run)
+        conclude(session.note(name, text, by or operator(), step), as_json, run)

@@ -26,8 +26,13 @@ SPEC: dict[str, Any] = {
     "stimulus": {"unit": "mA", "min": 0, "max": 20, "guess": 8, "spread": 2, "resolution": 0.01},
     "stop": {"trials": 40},
 }
-SERIAL = {"driver": "serial", "port": "simulated", "trial": [{"send": "STIM {x}", "expect": "Y {y}"}]}
-ZEROMQ = {"driver": "zmq", "endpoint": "tcp://127.0.0.1:0"}
+SERIAL = {
+    "driver": "serial",
+    "port": "simulated",
+    "trial": [{"send": "STIM {x}", "expect": "Y {y}"}],
+    "safe": [{"send": "OFF"}],
+}
+ZEROMQ = {"driver": "zmq", "endpoint": "tcp://127.0.0.1:0", "send_safe": True}
 GAP_S = 0.03  # slow enough to watch
 
 

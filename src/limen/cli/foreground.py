@@ -10,12 +10,12 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from limen.cli import specs, views
-from limen.cli.connection import InstrumentsOption, PortOption, in_process, is_journal
+from limen.cli import safety, specs, views
+from limen.cli.connection import InstrumentsOption, PortOption, in_process, is_journal, operator
 from limen.cli.output import JsonFlag, console
 from limen.controller import access, system
 from limen.controller.client.blocking import Session
-from limen.controller.errors import RunExistsError, StateError
+from limen.controller.errors import DamagedJournalError, LimenError, RunExistsError, StateError
 from limen.controller.status import Status
 
 
@@ -44,16 +44,10 @@ def run(
         folder = state_dir or access.state_folder() / "foreground"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         name = name or _next_name(folder, spec, new)
-    system.on_termination(_interrupt)
-    with in_process(folder, instruments) as session:
-        try:
-            resumed = (folder / f"{name}.jsonl").exists()
-            status = _conduct(session, _open(session, name, raw, resumed), resumed, port, as_json)
-        except KeyboardInterrupt:
-            system.on_termination(lambda: None)  # nothing may cut the safe state short
-            status = session.interrupt(name)
-            with contextlib.suppress(OSError):
-                print(file=sys.stderr)
+    try:
+        status = _run(folder, name, raw, instruments, port, as_json)
+    finally:
+        safety.warn([each for each in safety.on_record() if each.journal != str(_journal(folder, name))])
     with contextlib.suppress(OSError):  # the terminal may be gone
         views.show_status(status, as_json, status.journal)
         if status.state != "finished" and not as_json:
@@ -61,8 +55,42 @@ def run(
     raise typer.Exit(status.failed or status.unsafe)
 
 
-def _interrupt() -> NoReturn:
-    raise KeyboardInterrupt
+def _journal(folder: Path, name: str) -> Path:
+    return folder.resolve() / f"{name}.jsonl"
+
+
+def _run(
+    folder: Path, name: str, raw: dict[str, Any] | None, instruments: Path | None, port: str | None, as_json: bool
+) -> Status:
+    from limen.controller.runner.phases import Halt
+
+    def interrupt() -> NoReturn:
+        system.on_termination(lambda: None)  # nothing may cut the safe state short
+        session.begin_halt(Halt.SHUTDOWN)  # here, since unwinding could block on a held terminal
+        raise KeyboardInterrupt
+
+    def suspend() -> None:
+        session.begin_halt(Halt.SUSPEND, operator()).result()
+        system.suspend()
+
+    with in_process(folder, instruments) as session:
+        try:
+            system.on_termination(interrupt)
+            system.on_suspension(suspend)
+            session.keep_watch()
+            resumed = _journal(folder, name).exists()
+            if resumed:  # whatever else is wrong, with the journal or the spec
+                with contextlib.suppress(LimenError):
+                    session.make_safe(name)
+            return _conduct(session, _open(session, name, raw, resumed), resumed, port, as_json)
+        except KeyboardInterrupt:
+            session.begin_halt(Halt.SHUTDOWN).result()
+            with contextlib.suppress(OSError):
+                print(file=sys.stderr)
+            return session.status(name)
+        finally:
+            system.on_termination(lambda: None)
+            system.on_suspension(lambda: None)
 
 
 def _next_name(folder: Path, spec: Path, new: bool) -> str:
@@ -81,7 +109,10 @@ def _is_under_way(journal: Path) -> bool:
     from limen.controller.journal import Reader
     from limen.controller.server.archive import glance
 
-    return glance(journal) is None and any(isinstance(record.data, Intent) for record in Reader(journal))
+    try:
+        return glance(journal) is None and any(isinstance(record.data, Intent) for record in Reader(journal))
+    except DamagedJournalError:
+        return True  # so that its instrument is made safe, and the damage is reported
 
 
 def _open(session: Session, name: str, raw: dict[str, Any] | None, resumed: bool) -> Status:

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,10 +59,12 @@ def probe(
     def show(traffic: Traffic) -> None:
         if not as_json:
             arrow = "->" if traffic.direction == "sent" else "<-"
-            console().print(f"{traffic.time_s:8.3f} s  {arrow} {traffic.address}  {traffic.data!a}", soft_wrap=True)
+            line = f"{traffic.time_s:8.3f} s  {arrow} {traffic.address}  {traffic.data!a}"
+            printer.submit(console().print, line, soft_wrap=True)  # a held terminal must not hold up the safe state
 
-    session = Probe(Instruments(instruments).admit(read_spec(spec)), show)
-    reading = system.run_loop(session.run(level, track))
+    with ThreadPoolExecutor(1) as printer:
+        session = Probe(Instruments(instruments).admit(read_spec(spec)), show)
+        reading = system.run_loop(session.run(level, track))
     if as_json:
         print_json({"traffic": session.traffic, "fired": reading is not None, "reading": reading})
     elif reading:
@@ -89,9 +92,12 @@ def simulate(
 ) -> None:
     """Serve a simulated instrument that speaks a spec's protocol, until Ctrl-C."""
     from limen import simulators
-    from limen.controller.spec import read_spec
+    from limen.controller.spec import parse_spec, read_spec
+    from limen.controller.spec.device import Driven
 
     raw = read_spec(spec) if spec else simulators.PLAIN
+    if spec and isinstance(device := parse_spec(raw).device, Driven):
+        device.check_for_driving()
     done = threading.Event()
     system.on_termination(done.set)
     serving = simulators.serve(

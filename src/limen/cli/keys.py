@@ -16,9 +16,12 @@ def keys(
     out: Annotated[Path | None, typer.Option(help="The folder for that client's keys. Default: NAME-keys.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make the keys that control over TCP needs, and admit a client."""
+    """Show the key that signs journals, make the keys that control over TCP needs, and admit a client."""
+    from limen.controller.journal.signing import SigningKey
+
     folder, bundle = access.keys_folder(), None
     access.make_own_keys(folder)
+    signing = SigningKey(folder)
     if name is not None:
         if not re.match(rpc.RUN_ID_PATTERN, name):
             raise InputError("A client's name takes letters, digits, '.', '_' and '-'.")
@@ -26,8 +29,10 @@ def keys(
         access.admit(folder, name, bundle)
     allowed = sorted(path.stem for path in (folder / access.ALLOWED).glob("*.key"))
     if as_json:
-        print_json({"folder": str(folder), "allowed": allowed, "client_keys": bundle and str(bundle)})
+        found = {"folder": str(folder), "allowed": allowed, "client_keys": bundle and str(bundle)}
+        print_json(found | {"signer": signing.public, "signer_file": str(signing.public_file)})
         return
+    print(f"Journals are signed with the key {signing.public}.\nGive an auditor the file {signing.public_file}.")
     print(f"The daemon's keys are in {folder}. It admits: {', '.join(allowed)}.")
     if bundle:
         print(f"Move {bundle} to the client's machine, and set LIMEN_KEYS to it there.")

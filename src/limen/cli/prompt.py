@@ -1,8 +1,10 @@
 """The technician's prompt. It writes to standard error, which leaves standard output to the result."""
 
+import contextlib
 import shlex
 import sys
 from pathlib import Path
+from typing import Literal
 
 from limen.cli import views
 from limen.cli.answers import count
@@ -35,10 +37,15 @@ def _say(text: str, style: str | None = None) -> None:
 
 def _read(question: str) -> str:
     console(stderr=True).print(question, style="bold", end=" ", soft_wrap=True)
-    line = sys.stdin.readline()
+    line = sys.stdin.buffer.readline()
     if not line:
         raise EOFError
-    return line.strip()
+    try:
+        return line.decode(sys.stdin.encoding).strip()
+    except UnicodeError:
+        raise InputError(
+            f"That line is not {sys.stdin.encoding} text. Check the terminal, and type it again."
+        ) from None
 
 
 def _number(text: str) -> float:
@@ -82,9 +89,11 @@ class Prompt:
             except EOFError:
                 _say("")
                 break
-            except (InputError, UnicodeError) as error:
+            except InputError as error:
                 _say(f"Not recorded. {error}", "red")
             self._status = self._session.status(self._run)
+            if self._status.state == "paused" and _goes_on(self._status):
+                self._status = self._session.resume(self._run)
         if self._status.state == "finished" and shown:
             _say(f"\nTo correct that entry: limen amend {self._status.journal} {shown.step} --y Y --why TEXT", "dim")
         _say("")
@@ -152,6 +161,13 @@ class Prompt:
             self._session.amend(self._run, last.step, "entered again at the prompt", operator(), y, given)
 
 
+def _goes_on(status: Status) -> bool:
+    _say(status.reason or "", "yellow")
+    with contextlib.suppress(EOFError):
+        return _agrees("Go on all the same?")
+    return False
+
+
 def _reason() -> str:
     return _read("Why?") or "no reason given"
 
@@ -165,16 +181,18 @@ def confirm_resumption(session: Session, status: Status) -> bool:
     _say(status.reason or "", "yellow")
     try:
         while status.state == "in_doubt" and status.pending:
-            step, by = status.pending.step, operator()
+            step = status.pending.step
             _say(f"In doubt: {views.describe_pending(status.pending, views.unit_of(status, status.pending.track))}")
             answer = _read("Type its response if you saw it, 'not delivered' or 'lost'. Enter leaves it:").lower()
             try:
                 if not answer:
                     break
                 if answer in ("lost", "not delivered"):
-                    status = session.resolve(status.run, step, "lost" if answer == "lost" else "not_delivered", by=by)
+                    outcome: Literal["lost", "not_delivered"] = "lost" if answer == "lost" else "not_delivered"
+                    status = session.resolve(status.run, step, outcome, note=_read("Why? How do you know?"))
                 else:
-                    status = session.resolve(status.run, step, "observed", _number(answer), by=by)
+                    y = _number(answer)
+                    status = session.resolve(status.run, step, "observed", y, _read("Why? How do you know?"))
             except InputError as error:
                 _say(str(error), "red")
         return _agrees("Go on giving stimuli?")

@@ -7,27 +7,33 @@ from typing import Annotated
 
 import typer
 
+from limen.cli import safety
 from limen.cli.output import JsonFlag, print_json, printable, progress
 
 JournalArgument = Annotated[Path, typer.Argument(help="A run's journal.", exists=True, dir_okay=False)]
+HeadOption = Annotated[str | None, typer.Option(help="A head hash that you noted. It must be in the journal.")]
+SignerOption = Annotated[
+    Path | None, typer.Option(help="The file of a public key, which must have signed the last seal.", metavar="FILE")
+]
 
 
 def replay(
     journal: JournalArgument,
-    head: Annotated[
-        str | None, typer.Option(help="The head hash that you noted, which shows a cut or a rewrite.")
-    ] = None,
+    head: HeadOption = None,
+    signer: SignerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Audit a journal: its chain, its order of events, the limits and every level."""
+    """Audit a journal: its chain, its order of events, every level, the answer and the signatures."""
     from limen.controller import audit
 
     with progress("Replaying", journal.stat().st_size) as advance:
-        verdict = audit.replay(journal, head, advance)
+        verdict = audit.replay(journal, head, advance, signer)
+    safety.warn(safety.on_record(journal))
     if as_json:
         print_json(verdict)
     elif verdict.ok:
-        print(printable("\n".join([verdict.message, *verdict.notes, f"Head {verdict.head}"])))
+        key = [f"Key  {verdict.signer}"] if verdict.signer else []
+        print(printable("\n".join([verdict.message, *verdict.notes, *verdict.added, *key, f"Head {verdict.head}"])))
     else:
         print(printable(verdict.message), file=sys.stderr)
     raise typer.Exit(not verdict.ok)
@@ -39,6 +45,7 @@ def export(journal: JournalArgument, as_json: JsonFlag = False) -> None:
     from limen.controller.history import History
 
     history = History(journal)
+    safety.warn(safety.on_record(journal))
     if as_json:
         names, rows = table(history)
         print_json({"columns": names, "rows": [dict(zip(names, row, strict=True)) for row in rows]})

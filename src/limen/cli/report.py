@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from limen.cli import safety
 from limen.cli.output import JsonFlag, print_json, printable, progress
-from limen.cli.records import JournalArgument
+from limen.cli.records import HeadOption, JournalArgument, SignerOption
 
 
 def report(
@@ -15,7 +16,8 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The file to write. Default: the journal's name, here.")
     ] = None,
-    head: Annotated[str | None, typer.Option(help="A head hash that you noted. The journal must end on it.")] = None,
+    head: HeadOption = None,
+    signer: SignerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Audit a journal, and write it up as one HTML file that prints well."""
@@ -23,7 +25,8 @@ def report(
 
     output = output or Path(f"{journal.stem}.html")
     with progress("Auditing", journal.stat().st_size) as advance:
-        verdict = write_report(journal, output, head, advance)
+        verdict = write_report(journal, output, head, advance, signer)
+    safety.warn(safety.on_record(journal))
     if as_json:
         print_json({"report": str(output), "audit": verdict})
     elif verdict.ok:

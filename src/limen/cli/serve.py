@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from limen.cli.connection import InstrumentsOption
+from limen.cli.connection import InstrumentsOption, laboratory
 from limen.cli.output import EndpointOption, JsonFlag, print_json
 from limen.controller import access, system
 
@@ -24,7 +24,6 @@ def serve(
     from limen.controller.server import daemon
     from limen.controller.server.instruments import Instruments
     from limen.controller.server.logs import configure_logs
-    from limen.simulators import make_device
 
     os.umask(0o007 if group else 0o077)  # the socket's mode follows it
     configure_logs()
@@ -34,6 +33,5 @@ def serve(
         if as_json:
             print_json({"endpoint": bound, "state_dir": str(folder)})
 
-    system.run_loop(
-        daemon.serve(folder, endpoint or access.own_endpoint(), make_device, Instruments(instruments), ready)
-    )
+    serving = daemon.serve(folder, endpoint or access.own_endpoint(), laboratory(), Instruments(instruments), ready)
+    raise typer.Exit(not system.run_loop(serving))

@@ -1,13 +1,18 @@
 """How a run looks in a terminal."""
 
 from collections.abc import Iterable
+from typing import NoReturn
+
+import typer
 
 from limen.cli.answers import track_lines
 from limen.cli.output import console, print_json, printable
 from limen.controller.results import level
 from limen.controller.status import Pending, Status
 
-_STATE_STYLES = {"running": "green", "waiting": "cyan", "paused": "yellow", "in_doubt": "bold red", "finished": "blue"}
+NO_SAFE_STATE = "This spec has no safe state, so limen sends nothing to switch the output off."
+
+_STATE_STYLES = {"running": "green", "waiting": "cyan", "paused": "yellow", "finished": "blue"}
 _LABEL_WIDTH = 11
 
 
@@ -23,9 +28,13 @@ def unit_of(status: Status, track: str) -> str:
 
 def _lines(status: Status, handle: str) -> Iterable[tuple[str, str, str]]:
     yield "run", f"{status.run}  {status.title}".rstrip(), "bold"
-    yield "state", status.state.replace("_", " "), _STATE_STYLES[status.state]
+    yield "state", status.state.replace("_", " "), _STATE_STYLES.get(status.state, "bold red")
     if status.reason:
         yield "reason", status.reason, ""
+    if status.unsafe:
+        yield "output", f"MAY STILL BE ON. Check the instrument now, then run: limen safe {handle}", "bold red"
+    elif status.has_safe_state is False and status.state != "running":
+        yield "output", NO_SAFE_STATE, "yellow"
     if pending := status.pending:
         yield "pending", describe_pending(pending, unit_of(status, pending.track)), ""
         if status.state in ("in_doubt", "finished"):
@@ -60,6 +69,12 @@ def show_status(status: Status, as_json: bool, handle: str | None = None) -> Non
         show_fields(_lines(status, handle or status.run))
 
 
+def conclude(status: Status, as_json: bool, handle: str | None = None, *, failed: bool = False) -> NoReturn:
+    """Ends a command with a run's status. None succeeds while that run has left an output on."""
+    show_status(status, as_json, handle)
+    raise typer.Exit(failed or status.unsafe)
+
+
 def show_runs(runs: list[Status], as_json: bool) -> None:
     if as_json:
         print_json({"runs": runs})
@@ -71,6 +86,8 @@ def show_runs(runs: list[Status], as_json: bool) -> None:
     lines = [f"{'run':{width}}  state     trials  threshold"]
     for status in runs:
         answer = status.estimate.describe(status.tracks[0].unit) if status.estimate else f"{len(status.tracks)} tracks"
-        summary = answer if status.tracks and not status.unsafe else status.reason
+        summary = answer if status.tracks else status.reason
+        if status.unsafe:
+            summary = f"THE OUTPUT MAY STILL BE ON. {status.reason}"
         lines.append(f"{status.run:{width}}  {status.state:8}  {status.trials:6}  {summary}")
     print(printable("\n".join(lines)))

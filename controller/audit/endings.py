@@ -1,0 +1,103 @@
+"""Checks why each track and the run ended, and the whole of each sealed answer."""
+
+import math
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from limen.controller import events
+from limen.controller.audit.versions import writer
+from limen.controller.errors import StateError
+from limen.controller.machine import schedule, summary
+from limen.controller.machine.lane import FAILED, Lane
+from limen.controller.machine.state import RunState
+from limen.controller.results import Estimate
+from limen.controller.status import UNSAFE, Status
+
+ESTIMATE_TOLERANCE = 1e-3  # of the interval's width and of the number itself, since another NumPy may change the last bits
+CLOCK_SLACK = timedelta(seconds=1)  # format 1 read the clock again just after it had timed the record
+
+
+def _is_recomputable(state: RunState, lane: Lane) -> bool:
+    return state.estimator == summary.ESTIMATOR_VERSION and not lane.is_outdated
+
+
+def check_track_end(state: RunState, ended: events.Ended) -> str | None:
+    """Returns a note if the reason could not be recomputed."""
+    lane = state.lanes.get(ended.track)
+    if lane is None or lane.ended or state.seal or state.intent:
+        raise StateError("no track can end here.")
+    if _is_recomputable(state, lane):
+        reason = lane.track.end_reason()
+        allowed = [schedule.ENDINGS[reason]] if reason else []
+    elif lane.trials >= (lane.spec.stop.trials or math.inf):
+        allowed = [schedule.ENDINGS["trials"]]
+    else:
+        topics = ["width", "out_of_range"] if lane.spec.stop.width else ["out_of_range"]
+        if ended.reason in [schedule.ENDINGS[topic] for topic in topics]:
+            return f"Why a track ended early was not recomputed. {writer(state.release)} can recompute it."
+        allowed = []
+    if ended.reason not in allowed:
+        raise StateError(f"the track is said to end ({ended.reason:.200}), but after {lane.trials} trials it does not.")
+    return None
+
+
+def check_seal(state: RunState, seal: events.Finished, time: datetime) -> str | None:
+    """Returns a note if the answer could not be recomputed."""
+    sealed = seal.status
+    reason = (sealed.reason or "").partition(f" {UNSAFE}: ")[0]
+    allowed = (
+        [state.reason]
+        if state.seal
+        else [summary.STOPPED, *(schedule.run_end(state, t) for t in (time, time + CLOCK_SLACK))]
+    )
+    if reason not in allowed:
+        raise StateError(f"the run is said to end ({reason:.200}), but after {state.trials} trials it does not.")
+    expected = summary.sealed_outline(state, reason)
+    if state.format == 1:  # it had neither field, and no record of the failure that its reason may name
+        expected = replace(expected, reason=sealed.reason, output_may_be_on=False, has_safe_state=None)
+    estimates = [track.estimate for track in sealed.tracks]
+    if len(estimates) != len(state.lanes) or sealed != summary.with_estimates(expected, estimates):
+        raise StateError("the seal describes another run than the journal holds.")
+    standing = summary.standing_seal(state)
+    if standing and (seal.estimator, estimates) == (standing.estimator, _estimates(standing.status)):
+        return None
+    if seal.estimator != state.estimator:
+        raise StateError(f"the seal claims estimator {seal.estimator}, but {writer(state.release)} had another.")
+    return _check_answers(state, estimates)
+
+
+def _estimates(status: Status) -> list[Estimate]:
+    return [track.estimate for track in status.tracks]
+
+
+def _check_answers(state: RunState, estimates: list[Estimate]) -> str | None:
+    note = None
+    for lane, sealed in zip(state.lanes.values(), estimates, strict=True):
+        if sealed == FAILED:
+            note = "The estimate failed when the run was sealed. Any note on the run seals it afresh."
+        elif not _is_recomputable(state, lane):
+            note = (
+                "An earlier estimator or rule gave the sealed answer, so it was not recomputed. "
+                f"{writer(state.release)} can recompute it."
+            )
+        else:
+            again = lane.estimator()()
+            width = again.high - again.low if again.high is not None and again.low is not None else 0.0
+            if not _agree(msgspec.to_builtins(sealed), msgspec.to_builtins(again), ESTIMATE_TOLERANCE * width):
+                raise StateError("the sealed answer is not the one that the trials give.")
+    return note
+
+
+def _agree(sealed: Any, again: Any, slack: float) -> bool:
+    """Words must be the same, and numbers close."""
+    if isinstance(sealed, float) and isinstance(again, float):
+        allowed = min(slack or math.inf, ESTIMATE_TOLERANCE * max(abs(again), slack))
+        return math.isclose(sealed, again, rel_tol=1e-9, abs_tol=allowed)
+    if isinstance(sealed, dict) and isinstance(again, dict):
+        return sealed.keys() == again.keys() and all(_agree(sealed[key], again[key], slack) for key in sealed)
+    if isinstance(sealed, list) and isinstance(again, list):
+        return len(sealed) == len(again) and all(_agree(a, b, slack) for a, b in zip(sealed, again, strict=True))
+    return bool(sealed == again)

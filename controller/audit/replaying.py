@@ -1,0 +1,181 @@
+"""Follows a journal from its header to its end, and gives the verdict."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from limen.controller import events
+from limen.controller.audit import endings, versions
+from limen.controller.audit.levels import LevelCheck
+from limen.controller.errors import DamagedJournalError, InputError, SpecError, StateError
+from limen.controller.history import fold
+from limen.controller.journal import Reader, Record, signing
+from limen.controller.machine.state import RunState
+
+MAX_LISTED = 50  # of the records that follow a noted head
+
+_TYPE_NAMES = {kind: name for name, kind in events.EVENT_TYPES.items()}
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    ok: bool
+    message: str
+    journal: str
+    records: int  # whole ones that were read
+    head: str
+    sealed: bool = False
+    run: str | None = None
+    steps: int = 0
+    trials: int = 0
+    notes: list[str] = []
+    signer: str | None = None  # the public key, in hex, whose signature ends the journal
+    not_recomputed: int = 0  # levels
+    added: list[str] = []  # what follows the head that was given
+
+
+class Auditor:
+    """Iterate over it for the records, and fold them with its `visit`.
+
+    `head` is a hash that was noted elsewhere, and `signer` the file of a public key.
+    """
+
+    def __init__(self, reader: Reader, head: str | None = None, signer: Path | None = None) -> None:
+        self._reader, self._head = reader, None if head is None else head.strip().lower()
+        if self._head is not None and not re.fullmatch("[0-9a-f]{64}", self._head):
+            raise InputError(f"--head takes a whole hash of 64 hex digits, not '{head:.80}'. Copy all of it.")
+        self._wanted_signer = signer and signing.read_public_key(signer)
+        self._levels = LevelCheck()
+        self._notes: dict[str, None] = {}
+        self._release: object = None  # the last header or upgrade that has been checked
+        self._head_at = 0
+        self._added: list[str] = []
+        self._last: Record | None = None
+
+    def __iter__(self) -> Iterator[Record]:
+        for record in self._reader:
+            if (record.signature or record.signer) and not signing.is_genuine(
+                record.signer, record.signature, self._reader.signed
+            ):
+                raise DamagedJournalError.at(
+                    record.seq, "its signature is false, so it or an earlier line was changed."
+                )
+            if self._head_at and len(self._added) < MAX_LISTED:
+                self._added.append(_describe(record))
+            if record.hash == self._head:
+                self._head_at = record.seq
+            self._last = record
+            yield record
+
+    def visit(self, state: RunState, record: Record) -> None:
+        event = record.data
+        if state.release is not self._release:
+            self._check_release(state, record.seq - 1)
+        note = None
+        if isinstance(event, events.Intent):
+            self._levels.check(state, event)
+        elif isinstance(event, events.Observed) and state.intent and event.x != state.intent.x:
+            if not state.lanes[state.intent.track].spec.stimulus.contains(event.x):
+                note = f"Step {event.step} was reported as given at {event.x}, outside the limits."
+        elif isinstance(event, events.Ended):
+            note = endings.check_track_end(state, event)
+        elif isinstance(event, events.Finished):
+            note = endings.check_seal(state, event, record.time)
+        elif isinstance(event, events.Upgraded):
+            versions.check_release(state, event)
+        if note:
+            self._notes[note] = None
+
+    def _check_release(self, state: RunState, line: int) -> None:
+        release = self._release = state.release
+        try:
+            versions.check_release(state, release)
+            for name, lane in state.lanes.items():
+                if not lane.is_outdated and release.guarantees.get(name) != lane.track.rule.guarantee():
+                    raise StateError("it claims another guarantee than its rule gives.")
+        except SpecError as error:
+            raise DamagedJournalError.at(line, f"its rule can't be run here, so it can't be checked. {error}") from None
+        except StateError as error:
+            raise DamagedJournalError.at(line, error) from None
+        self._levels.follow(state)
+
+    def verdict(self, state: RunState) -> Verdict:
+        """The verdict on a journal whose records have all been folded. Raises DamagedJournalError."""
+        reader, steps, skipped = self._reader, len(state.steps), self._levels.not_recomputed
+        if state.release is not self._release:
+            self._check_release(state, reader.seq)
+        if self._head and not self._head_at:
+            cause = f"no record has the hash {self._head}. The journal was cut or rewritten since that was noted."
+            raise DamagedJournalError.at(reader.seq, cause)
+        signer = self._check_signer(state)
+        notes = [*self._levels.notes(), *self._notes]
+        if reader.torn:
+            notes.append(f"Line {reader.seq + 1} is unfinished, as a crash leaves it, and was left out.")
+        if self._head and (added := reader.seq - self._head_at):
+            notes.append(f"The head that you gave is line {self._head_at}. {added} records were added after it.")
+        sealed = state.sealed and not reader.torn
+        levels = f"{steps - skipped} of the levels" if skipped else "every level"
+        ending = "It is sealed." if sealed else "It is unsealed: the run is unfinished, or its end was cut off."
+        return Verdict(
+            ok=True,
+            message=f"Verified {reader.seq} records and {levels} of {steps} steps. {ending} {self._signed(signer)}",
+            journal=str(reader.path),
+            records=reader.seq,
+            head=reader.head.decode(),
+            sealed=sealed,
+            run=state.header.run,
+            steps=steps,
+            trials=state.trials,
+            notes=notes,
+            signer=signer,
+            not_recomputed=skipped,
+            added=self._added,
+        )
+
+    def _check_signer(self, state: RunState) -> str | None:
+        """A signature covers all that comes before it, so only one on the last record vouches for the journal."""
+        signer = (self._last and self._last.signer) or None
+        if self._wanted_signer:
+            if not state.sealed:
+                paused = " That key did sign the pause that it ends on." if signer == self._wanted_signer else ""
+                raise DamagedJournalError.at(self._reader.seq, f"it doesn't end on a seal, so none is signed.{paused}")
+            if signer != self._wanted_signer:
+                cause = f"its seal is signed by another key, {signer}." if signer else "its seal is not signed."
+                raise DamagedJournalError.at(self._reader.seq, f"{cause} Check that the key is the lab's.")
+        return signer
+
+    def _signed(self, signer: str | None) -> str:
+        if self._wanted_signer:
+            return "The key that you gave signed it."
+        return "It is signed; give --signer to check by whom." if signer else "Its end is not signed."
+
+
+def _describe(record: Record) -> str:
+    event = record.data
+    step, by = getattr(event, "step", None), getattr(event, "by", "")
+    why = getattr(event, "note", "") or getattr(event, "reason", "")
+    parts = [_TYPE_NAMES[type(event)], step and f"step {step}", by and f"by {by}", why and f"({why:.200})"]
+    return f"Line {record.seq}, {record.time:%Y-%m-%d %H:%M:%S %Z}: {' '.join(filter(None, parts))}"
+
+
+def failure(reader: Reader, error: DamagedJournalError) -> Verdict:
+    return Verdict(
+        ok=False,
+        message=f"The audit failed at {error}",
+        journal=str(reader.path),
+        records=reader.seq,
+        head=reader.head.decode(),
+    )
+
+
+def replay(
+    path: Path, head: str | None = None, progress: Callable[[float], None] | None = None, signer: Path | None = None
+) -> Verdict:
+    """`head` must be in the chain, and `signer` must have signed the last seal. `progress` is told the bytes read."""
+    reader = Reader(path, progress=progress)
+    auditor = Auditor(reader, head, signer)
+    try:
+        return auditor.verdict(fold(auditor, auditor.visit))
+    except DamagedJournalError as error:
+        return failure(reader, error)

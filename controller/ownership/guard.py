@@ -1,0 +1,66 @@
+"""Stands between limen and every driver, so that no exception and no odd value of theirs reaches a run."""
+
+import contextlib
+import math
+from types import TracebackType
+from typing import Any
+
+from limen.controller.device import Reading
+from limen.controller.errors import DeviceError, NotDeliveredError
+from limen.controller.spec.tables import MAX_MAGNITUDE
+from limen.controller.status import Value
+
+MAX_EXTRAS = 100
+MAX_TEXT = 2_000
+
+
+def plain_text(value: object) -> str:
+    """Text that a journal can hold, whatever bytes a path or a plug-in put into it."""
+    return str(value)[:MAX_TEXT].encode(errors="backslashreplace").decode()
+
+
+class DeviceErrors(contextlib.AbstractContextManager[None]):
+    """Turns any exception into a DeviceError, which then says nothing of whether a stimulus was given."""
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        if isinstance(error, DeviceError):
+            raise (NotDeliveredError if isinstance(error, NotDeliveredError) else DeviceError)(plain_text(error))
+        if isinstance(error, Exception):
+            raise DeviceError(plain_text(f"The driver failed with {error!r}. Check the instrument and its driver."))
+
+
+guarded = DeviceErrors()
+
+
+def plain_reading(reading: object) -> Reading:
+    """The reading in Python's own finite numbers and text. Raises DeviceError if it has no usable response."""
+    if not isinstance(reading, Reading):
+        raise DeviceError(f"The driver's fire returned {reading!r:.60}. It must return a Reading.")
+    x, exposure, rejected = reading.x, reading.exposure, reading.rejected
+    return Reading(
+        y=_number(reading.y, "y"),
+        x=None if x is None else _number(x, "x"),
+        exposure=None if exposure is None else _number(exposure, "exposure"),
+        extra={plain_text(name): _cell(value) for name, value in list(reading.extra.items())[:MAX_EXTRAS]},
+        rejected=None if rejected is None else plain_text(rejected),
+    )
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if getattr(value, "size", None) == 1 else value  # NumPy's scalars, and arrays of one
+
+
+def _number(value: object, name: str) -> float:
+    number = _scalar(value)
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(number, str | bytes) and math.isfinite(number):
+            return float(number)
+    raise DeviceError(f"The driver gave {name} = {value!r:.40}, which is not a finite number. Check the instrument.")
+
+
+def _cell(value: object) -> Value:
+    """A further reading that is no finite number is kept as text, since it must not cost the response."""
+    cell = _scalar(value)
+    if isinstance(cell, int | float) and abs(cell) <= MAX_MAGNITUDE:
+        return int(cell) if isinstance(cell, int) else float(cell)
+    return plain_text(cell)

@@ -1,0 +1,121 @@
+"""A process's end of its guardian: starts it, tells it which leases are open, and shows that the loop is alive."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from limen.controller import system
+from limen.controller.errors import DeviceError
+from limen.controller.threads import in_thread
+
+BEAT_S = 0.5
+START_S = 30.0
+EXIT_S = 2.0
+TOKEN_DIGITS = 8
+
+# A message is one of these bytes and then a token. WATCH may bring a serial port's descriptor.
+WATCH, FORGET, BEAT = b"+", b"-", b"."
+MESSAGE_BYTES = 1 + TOKEN_DIGITS
+
+
+class Guardian:
+    """`module` is run as the guardian. It is started when first needed, and again if it dies."""
+
+    def __init__(self, module: str, folder: Path) -> None:
+        self._command = [sys.executable, "-P", "-m", module, str(folder), str(os.getpid())]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._pipe = -1
+        self._ready: asyncio.Future[None] | None = None
+        self._ports: dict[str, list[int]] = {}  # of each open lease
+        self._beating: asyncio.Task[None] | None = None
+
+    def start(self) -> asyncio.Future[None]:
+        if not self._ready or (self._ready.done() and (not self._process or self._process.poll() is not None)):
+            self._ready = asyncio.ensure_future(self._launch())
+            self._ready.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return self._ready
+
+    async def _launch(self) -> None:
+        self._hang_up()
+        reading, self._pipe = system.message_pipe()
+        try:
+            self._process = process = await in_thread(self._spawn, reading)
+            for token, ports in self._ports.items():
+                for descriptors in [[], *([port] for port in ports)]:
+                    self._send(WATCH, token, descriptors)
+            complaint = await asyncio.wait_for(in_thread(_first_line, process), START_S)
+        except (OSError, TimeoutError) as error:
+            complaint = repr(error)
+        if complaint != "ready":
+            raise DeviceError(f"limen's guardian did not start ({complaint}), so nothing was sent. Reinstall limen.")
+
+    def _spawn(self, reading: int) -> subprocess.Popen[bytes]:
+        """It gets none of this process's streams, which it would otherwise keep open for whoever reads them."""
+        path = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)  # so that it finds the plug-ins
+        try:
+            return subprocess.Popen(
+                self._command,
+                stdin=reading,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": path},
+                **system.DETACHED,
+            )
+        finally:
+            os.close(reading)
+
+    async def watch(self, token: str) -> None:
+        """Returns once the guardian would make this lease's instrument safe."""
+        await asyncio.shield(self.start())
+        self._ports.setdefault(token, [])
+        self._send(WATCH, token)
+        if not self._beating or self._beating.done():
+            self._beating = asyncio.create_task(self._beat())
+
+    def share_port(self, token: str, descriptor: int) -> None:
+        """With a copy of the descriptor, a reply that comes after a crash is kept, and the port can be unbarred."""
+        if token in self._ports:
+            self._ports[token].append(os.dup(descriptor))
+            self._send(WATCH, token, [descriptor])
+
+    def forget(self, token: str) -> None:
+        if token in self._ports:
+            for descriptor in self._ports.pop(token):
+                in_thread(os.close, descriptor)  # the last close of a terminal may block
+            self._send(FORGET, token)
+
+    async def _beat(self) -> None:
+        while self._ports:
+            self.start()
+            self._send(BEAT, "." * TOKEN_DIGITS)
+            await asyncio.sleep(BEAT_S)
+
+    def _send(self, kind: bytes, token: str, descriptors: Sequence[int] = ()) -> None:
+        with contextlib.suppress(OSError):  # it has died, and the next beat starts another
+            system.send_message(self._pipe, kind + token.encode(), descriptors)
+
+    def _hang_up(self) -> None:
+        pipe, self._pipe = self._pipe, -1
+        if pipe >= 0:
+            os.close(pipe)
+
+    async def close(self) -> None:
+        """With no lease open, the guardian exits as soon as its pipe closes."""
+        if self._beating:
+            self._beating.cancel()
+        if self._ready:
+            await asyncio.wait([self._ready], timeout=EXIT_S)
+        self._hang_up()
+        if self._process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                await in_thread(self._process.wait, EXIT_S)
+
+
+def _first_line(process: subprocess.Popen[bytes]) -> str:
+    assert process.stdout
+    with process.stdout as out:
+        return out.readline().decode(errors="replace").strip() or "it exited"

@@ -1,0 +1,143 @@
+"""One spell of driving. However it ends, the instrument is made safe and the journal says why."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+
+import structlog
+
+from limen.controller import events
+from limen.controller.device import Order
+from limen.controller.errors import BusyError, DeviceError, StorageError
+from limen.controller.machine import schedule
+from limen.controller.machine.state import RunState
+from limen.controller.machine.summary import STOPPED, seal
+from limen.controller.ownership.guard import guarded, plain_text
+from limen.controller.ownership.lease import Lease
+from limen.controller.runner.findings import Findings
+from limen.controller.runner.phases import Control, Halt, Phase
+from limen.controller.runner.recorder import Recorder
+from limen.controller.runner.resources import Resources
+from limen.controller.runner.steps import PauseNeededError, Stepper
+
+PAUSED = "paused: by the operator."
+
+log = structlog.get_logger()
+
+
+def halted(state: RunState, halts: dict[Halt, str]) -> Iterator[events.Event]:
+    """What the weightiest of the halts makes of a run that no longer drives."""
+    if state.seal:
+        return
+    if Halt.STOP in halts:
+        yield seal(state, STOPPED, halts[Halt.STOP])
+    elif Halt.PAUSE in halts or (Halt.SUSPEND in halts and state.phase == "running"):
+        if not state.paused or state.interrupted:
+            yield events.Paused(PAUSED, halts.get(Halt.PAUSE) or halts.get(Halt.SUSPEND, ""))
+    elif state.phase == "running":
+        yield events.Interrupted(crash=False)
+
+
+def out_of_step(surplus: str) -> str:
+    return f"device: {surplus}, so any trial that may have another's reply is void. Check the instrument, then resume."
+
+
+class Driving:
+    def __init__(self, recorder: Recorder, lease: Lease, control: Control, resources: Resources) -> None:
+        self._recorder, self._lease, self._control, self._resources = recorder, lease, control, resources
+        self._stepper = Stepper(recorder, lease, control, resources.turns)
+        self._over = False
+        self._failure: str | None = None
+
+    async def run(self) -> None:
+        control, lease = self._control, self._lease
+        control.driver = lease.driver
+        self._resources.workers.driving += 1
+        try:
+            final = await self._drive()
+            control.enter(Phase.SECURING)
+            try:
+                await lease.switch_off(final)
+            except (DeviceError, BusyError) as error:
+                self._failure = f"device: {error}"
+            await self._journal_findings(with_step=True)
+            await asyncio.wait([asyncio.create_task(self._listen())])
+            control.enter(Phase.SECURING)
+            await self._journal_findings(with_step=False)
+        finally:
+            self._resources.workers.driving -= 1
+            control.enter(Phase.SECURING)
+            await lease.close()
+        halts = dict(control.halts)
+        if Halt.STOP in halts or (self._over and not self._failure):
+            await lease.release(settled=not self._recorder.failure)  # the next run may start once the seal shows
+        await self._recorder.commit(lambda state, time: self._closing(state, time, halts))
+
+    async def _drive(self) -> dict[str, Order] | None:
+        """Returns the levels to leave the instrument at, if the run is over."""
+        driving = asyncio.create_task(self._drive_to_the_end())
+        await asyncio.wait([driving])
+        error = None if driving.cancelled() else driving.exception()
+        if isinstance(error, PauseNeededError | StorageError):
+            self._failure = plain_text(f"storage: {error}" if isinstance(error, StorageError) else error)
+        elif isinstance(error, DeviceError | BusyError):
+            self._failure = plain_text(f"device: {error}")
+        elif error:
+            log.error("driving failed", run=self._recorder.state.header.run, exc_info=error)
+            self._failure = plain_text(
+                f"error: {error!r}. This is a fault in limen or a rule; the log has the details."
+            )
+        return None if error or driving.cancelled() else driving.result()
+
+    async def _drive_to_the_end(self) -> dict[str, Order] | None:
+        lease, final = self._lease, None
+        self._control.enter(Phase.PREPARING)
+        over = await self._stepper.drive()
+        if over and lease.driver.keeps_final_level:
+            self._control.enter(Phase.PREPARING)
+            await lease.open()
+            with guarded:
+                await lease.driver.prove_line(hurried=False)  # the levels must not rest on replies out of step
+            final = None if lease.driver.surplus else await self._final_levels()
+        self._over = over
+        return final
+
+    async def _final_levels(self) -> dict[str, Order]:
+        """Each track's threshold as a level that may follow its last, for instruments that are left set."""
+        state, final = self._recorder.state, {}
+        for track in (await self._recorder.status()).tracks:
+            if track.estimate.value is not None:
+                lane = state.lanes[track.name]
+                x = lane.track.problem.levels.nearest(track.estimate.value, lane.previous)
+                final[track.name] = Order(run=state.header.run, step=0, x=x, track=track.name, values=lane.values)
+        return final
+
+    async def _listen(self) -> None:
+        self._control.enter(Phase.LISTENING)
+        await self._lease.listen(hurried=self._control.is_urgent)
+
+    async def _journal_findings(self, *, with_step: bool) -> None:
+        found, recorder = Findings(self._lease), self._recorder
+        if found.surplus:
+            self._failure = out_of_step(found.surplus)
+
+        def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
+            yield from self._stepper.unrecorded(state) if with_step else ()
+            yield from found.about_the_line(state)
+            yield from found.about_the_output(state)
+
+        with contextlib.suppress(StorageError):
+            await recorder.commit(decide)
+            found.mark_as_journalled()
+        if recorder.failure and with_step:
+            log.error("perhaps not journalled", run=recorder.state.header.run, reply=self._stepper.last_reply)
+            await recorder.assume(lambda state, _: found.about_the_output(state))
+
+    def _closing(self, state: RunState, time: datetime, halts: dict[Halt, str]) -> Iterator[events.Event]:
+        if self._over and not self._failure and (reason := schedule.run_end(state, time)):
+            yield seal(state, reason)
+        elif Halt.STOP in halts or (halts and not self._failure):
+            yield from halted(state, halts)
+        else:
+            yield events.Paused(self._failure or "paused: the clock was put back as the run's time ran out.")

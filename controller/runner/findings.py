@@ -1,0 +1,57 @@
+"""Turns what a lease has learnt of its instrument into the journal's events."""
+
+from collections.abc import Iterator
+
+from limen.controller import events
+from limen.controller.driver import UNKNOWN_STEP, Driver
+from limen.controller.machine.state import RunState
+from limen.controller.machine.steps import Outcome
+from limen.controller.ownership.guard import plain_text
+from limen.controller.ownership.lease import Lease
+
+
+def take_overheard(driver: Driver) -> list[events.Event]:
+    overheard = driver.overheard
+    if not overheard.lines:
+        return []
+    event = events.Overheard([plain_text(line) for line in overheard.lines], overheard.more)
+    overheard.lines, overheard.more = [], 0
+    return [event]
+
+
+def output(state: RunState, may_be_on: bool, cause: str, cleared: str) -> Iterator[events.Event]:
+    """Brings the journal's word on the output up to date."""
+    if state.may_be_on and not may_be_on:
+        yield events.MadeSafe(cleared)
+    elif may_be_on and state.has_safe_state and not (state.may_be_on and state.unsafe_cause is not None):
+        yield events.NotMadeSafe(plain_text(cause))
+
+
+def first_suspect(state: RunState, step: int) -> int:
+    """A step from a line's memory, which after a crash only the journal knows."""
+    return (state.unproven_from or len(state.steps)) if step == UNKNOWN_STEP else step
+
+
+class Findings:
+    """A snapshot of a lease, taken on the loop, from which a decision can be made on another thread."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._output = lease.may_be_on, lease.entry.cause, lease.entry.cleared
+        self._overheard = take_overheard(lease.driver)
+        self._lines = [line for line in lease.driver.lines if line.surplus_from]
+        self._first = min((line.surplus_from for line in self._lines), default=0)
+        self.surplus = plain_text(self._lines[0].surplus) if self._lines else ""
+
+    def about_the_line(self, state: RunState) -> Iterator[events.Event]:
+        yield from self._overheard
+        if self.surplus:
+            for step in range(first_suspect(state, self._first), len(state.steps) + 1):
+                if state.steps.outcome_of(step) is Outcome.OBSERVED:
+                    yield events.Voided(step, f"its reply may be another step's: {self.surplus}")
+
+    def about_the_output(self, state: RunState) -> Iterator[events.Event]:
+        return output(state, *self._output)
+
+    def mark_as_journalled(self) -> None:
+        for line in self._lines:
+            line.surplus_from, line.surplus = 0, ""

@@ -1,0 +1,74 @@
+"""The phases of driving an instrument, and what each kind of halt does in each."""
+
+import asyncio
+import enum
+from typing import Any
+
+from limen.controller.driver import Driver
+
+
+class Halt(enum.Enum):
+    PAUSE = enum.auto()
+    STOP = enum.auto()
+    SHUTDOWN = enum.auto()  # a termination signal
+    SUSPEND = enum.auto()  # Ctrl-Z
+
+
+class Phase(enum.Enum):
+    IDLE = enum.auto()
+    PREPARING = enum.auto()  # opening, setting up, waiting out the gap, proving the line, exchanges that can't fire
+    JOURNALLING = enum.auto()  # an outcome, the next intent or both are on their way to the disk
+    FIRING = enum.auto()
+    SECURING = enum.auto()  # sending the safe state
+    LISTENING = enum.auto()  # for a reply too many, after the safe state
+
+
+AT_ONCE, TO_ITS_END = 0.0, None
+
+# The seconds for which a phase may go on after a pause, a stop, a shutdown and Ctrl-Z.
+GRACE_S: dict[Phase, tuple[float | None, float | None, float | None, float | None]] = {
+    Phase.PREPARING: (AT_ONCE, AT_ONCE, AT_ONCE, AT_ONCE),
+    Phase.JOURNALLING: (TO_ITS_END, AT_ONCE, AT_ONCE, AT_ONCE),
+    Phase.FIRING: (TO_ITS_END, 0.1, 1.0, 1.0),
+    Phase.SECURING: (TO_ITS_END, TO_ITS_END, TO_ITS_END, TO_ITS_END),
+    Phase.LISTENING: (TO_ITS_END, 3.0, 3.0, 3.0),
+}
+
+
+class Control:
+    """Where a run is, and who has asked it to halt. It applies the table, and waits for no lock."""
+
+    def __init__(self) -> None:
+        self.phase = Phase.IDLE
+        self.halts: dict[Halt, str] = {}  # each with who asked for it
+        self.driver: Driver | None = None
+        self._task: asyncio.Task[Any] | None = None
+        self._timers: list[asyncio.TimerHandle] = []
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether not even the step in hand may still be sent."""
+        return any(halt is not Halt.PAUSE for halt in self.halts)
+
+    def enter(self, phase: Phase) -> None:
+        """The calling task is the one that a halt cuts short."""
+        self.phase, self._task = phase, asyncio.current_task()
+        while self._timers:
+            self._timers.pop().cancel()
+        for halt in self.halts:
+            self._apply(halt)
+
+    def request(self, halt: Halt, by: str) -> None:
+        self.halts.setdefault(halt, by)
+        self._apply(halt)
+
+    def _apply(self, halt: Halt) -> None:
+        if self.phase is Phase.IDLE or not self._task:
+            return
+        if self.driver and halt is not Halt.PAUSE:
+            self.driver.halted = True
+        grace_s = GRACE_S[self.phase][list(Halt).index(halt)]
+        if grace_s == AT_ONCE:
+            self._task.cancel()
+        elif grace_s is not TO_ITS_END:
+            self._timers.append(asyncio.get_running_loop().call_later(grace_s, self._task.cancel))

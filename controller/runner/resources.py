@@ -1,0 +1,34 @@
+"""What the runs of one process share."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from limen.controller.ownership.lease import Laboratory
+from limen.controller.threads import Workers, in_thread
+
+# Steps that may be on their way to the disk at once. The others wait their turn, which keeps each round of the
+# event loop short, so that a stop or a status doesn't queue behind a step of every run.
+TURNS = 4
+# Threads that may compute at once for a request. The loop waits its turn for the interpreter behind each of them.
+COMPUTING = 3
+
+T = TypeVar("T")
+
+
+class Resources:
+    def __init__(self, lab: Laboratory) -> None:
+        self.lab = lab
+        self.workers = Workers()
+        self.turns = asyncio.Semaphore(TURNS)
+        self.estimating = asyncio.Semaphore(COMPUTING)
+        self._reading = asyncio.Semaphore(COMPUTING)
+
+    async def compute(self, work: Callable[..., T], *arguments: object) -> T:
+        """For checking a spec or reading a journal, which can take long."""
+        async with self._reading:
+            return await in_thread(work, *arguments)
+
+    async def close(self) -> None:
+        self.workers.close()
+        await self.lab.guardian.close()

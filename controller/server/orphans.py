@@ -1,0 +1,70 @@
+"""Instruments that may be on with no open run to look after them: another process's, or a damaged journal's."""
+
+import asyncio
+from collections.abc import Container, Coroutine
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from limen.controller.errors import LimenError
+from limen.controller.history import fold, notice_crash
+from limen.controller.journal import Reader
+from limen.controller.machine.state import RunState
+from limen.controller.ownership import recovery
+from limen.controller.ownership.lease import Laboratory, Lease
+from limen.controller.threads import in_thread
+
+log = structlog.get_logger()
+
+
+class Orphans:
+    def __init__(self, lab: Laboratory) -> None:
+        self._lab = lab
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._retrying: asyncio.Task[None] | None = None
+        self.left_on: list[recovery.LiveOutput] = []
+
+    def retry(self, but: Container[str]) -> None:
+        """Begins to try each one's safe state, but for those of some tokens, unless the last try is still going."""
+        if not self._retrying or self._retrying.done():
+            self._retrying = self._spawn(self._retry(but))
+
+    async def _retry(self, but: Container[str]) -> None:
+        known, self.left_on = self.left_on, await recovery.recover_all(self._lab.register, self._lab.make_driver, but)
+        for output in self.left_on:
+            if output not in known:
+                log.warning("output may be on", run=output.run, cause=output.describe())
+
+    def adopt(self, journal: Path) -> asyncio.Task[None]:
+        """Makes safe the instrument of a journal that can't be opened. Its header says how to reach it."""
+        return self._spawn(self._adopt(journal))
+
+    async def _adopt(self, journal: Path) -> None:
+        try:
+            state = await in_thread(_beginning, journal)
+            if state.device and state.phase != "running":  # or else another process has it
+                driver = await in_thread(self._lab.make_driver, state.spec)
+                lease = Lease(self._lab, state.token, state.spec, driver, state.header.run, str(journal))
+                try:
+                    async with lease.secured(presumed_on=True):
+                        pass
+                finally:
+                    await lease.release(settled=False)
+        except LimenError as error:
+            log.warning("not made safe", run=journal.stem, cause=str(error))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def settled(self) -> None:
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _beginning(journal: Path) -> RunState:
+    state = fold(Reader(journal, records=1))
+    notice_crash(state, journal)
+    return state

@@ -1,0 +1,47 @@
+"""A plain TCP connection, for socket:// ports and VISA's SOCKET resources.
+
+pyserial throws away what has come when it opens one, and PyVISA-py takes a closed one for a silent one.
+"""
+
+import socket
+import struct
+
+from limen.controller import system
+from limen.controller.errors import DeviceError
+from limen.drivers.ports.base import Port, open_in_thread
+from limen.drivers.ports.descriptor import DescriptorPort
+from limen.drivers.wired import Trace
+
+CONNECT_S = 5.0
+LEAST_RETRANSMISSION_S = 1.0  # a peer may take a fifth of that to acknowledge
+
+
+class _TcpPort(DescriptorPort):
+    def __init__(self, address: str, trace: Trace | None, link: socket.socket) -> None:
+        super().__init__(address, trace, link.fileno(), self._hang_up)
+        self._link = link
+
+    def _read_some(self) -> bytes:
+        return self._link.recv(4096)
+
+    def _write_some(self, data: bytes) -> int:
+        return self._link.send(data)
+
+    def _hang_up(self) -> None:
+        if system.unsent_bytes(self.descriptor):  # a reset, so that the kernel does not deliver a command later
+            self._link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self._link.close()
+
+
+async def open_port(address: str, host: str, port: int, timeout_s: float, trace: Trace | None) -> Port:
+    def connect() -> socket.socket:
+        link = socket.create_connection((host, port), CONNECT_S)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        system.limit_retransmission(link, max(timeout_s, LEAST_RETRANSMISSION_S))
+        link.setblocking(False)
+        return link
+
+    try:
+        return _TcpPort(address, trace, await open_in_thread(connect, socket.socket.close))
+    except (OSError, ValueError, OverflowError) as error:
+        raise DeviceError(f"Can't open {address}: {error}. Check the address, the cable and the power.") from None

@@ -1,0 +1,224 @@
+"""Keeps count of the replies on one wire, to know whether each was credited to its own step.
+
+The instrument is taken to answer in order. A reply that names no step can then be miscredited in two ways: a late
+one is taken for the next step's, or a copy is. From then on every reply is one step behind, and one too many is on
+its way. So the line is proven to be in step by a reply that can't be mistaken for a trial's, or by silence for as long
+as a reply may take. If a surplus reply turns up instead, the trials since the last proof can't be trusted.
+"""
+
+import time
+import zlib
+from collections.abc import Sequence
+
+from limen.controller.driver import UNKNOWN_STEP, Driver, LineMemory
+from limen.drivers.dialect import Compiled
+from limen.drivers.framing import Message
+from limen.drivers.messages import Pattern
+from limen.drivers.ports.base import quoted
+
+PROOF_SHARE = 0.09  # of a run's time, so that with its last proof it stays within a tenth
+LEAST_SILENCE = 1.5  # times the slowest reply: one that is a step behind comes about one trial later
+JITTER_S = 0.02
+SILENCES_TO_WRITE_OFF = 2  # one could pass because the next reply is late as well
+
+
+class ReplyTracker:
+    """`index` is the wire's place among the driver's lines. `measured` says that equal responses are rare."""
+
+    def __init__(
+        self, driver: Driver, index: int, address: str, trial: Sequence[Compiled], late_s: float, *, measured: bool
+    ) -> None:
+        self._driver, self._index, self._address, self._late_s = driver, index, address, late_s
+        replies = [exchange for exchange in trial if exchange.reply]
+        self._untagged = [exchange.reply for exchange in replies if exchange.reply and exchange.is_mistakable]
+        self.patterns = [exchange.reply for exchange in replies if exchange.reply]
+        self._burst = max((exchange.is_mistakable + exchange.followers for exchange in replies), default=0)
+        self._timeout_s = max((exchange.timeout_s for exchange in replies), default=0.0)
+        self._single, self._measured = len(self._untagged) == 1, measured
+        self._tagged: tuple[Message, int] | None = None  # the last reply that named its step
+        self._abandoned: Pattern | None = None
+        self._written_off_from = self._silences = 0
+        self.opened()
+
+    @property
+    def memory(self) -> LineMemory:
+        return self._driver.lines[self._index]
+
+    def opened(self) -> None:
+        self.heard_at = self._opened_at = time.monotonic()  # silence counts from `heard_at`
+        self._spent_s = 0.0
+        self.resting = False  # the safe state has been sent
+        self._proven = False  # since the last reply
+        self.urgent = False  # the last reply is in question, and is not believed until the line is proven
+        self.repeated = self._changed = self._exposed = bool(self.memory.unproven_from)
+
+    def accept(self, exchange: Compiled, message: Message, step: int, latency_s: float) -> None:
+        """Takes note of a reply that is credited to an exchange. `step` is 0 outside a trial."""
+        memory = self.memory
+        owed_by_another_run = memory.hung and step == 1
+        self._note_life()
+        if step:
+            memory.slowest_s = max(memory.slowest_s, latency_s)
+        if exchange.is_tagged:
+            self._mark()
+            if "token" not in message.values:  # an earlier run had steps of the same numbers
+                self._tagged, self.urgent, self.heard_at = (message, step), owed_by_another_run, time.monotonic()
+        elif exchange.is_mistakable or self._is_mistakable(message.data):
+            self._credit(zlib.crc32(message.data), step)
+        elif exchange.proves:
+            self._mark()
+
+    def _credit(self, checksum: int, step: int) -> None:
+        memory, self.heard_at = self.memory, time.monotonic()
+        if self._proven:
+            memory.unproven_from, self._proven = 0, False
+        if memory.owed:
+            memory.overdue, memory.owed, self._silences = memory.overdue + memory.owed, 0, 0
+        memory.unproven_from = memory.unproven_from or step
+        if memory.overdue:
+            memory.overdue_from = memory.overdue_from or step
+        self._exposed |= memory.last_reply is not None or memory.overdue > 0
+        repeat = checksum == memory.last_reply
+        self._changed |= (self.repeated and not repeat) or (self._exposed and not self._single)
+        self.repeated |= repeat
+        suspicious = repeat and self._single and self._measured and self._credit_s >= 0
+        self.urgent |= bool(step) and (suspicious or memory.overdue > 0)
+        memory.last_reply = checksum
+
+    def _mark(self) -> None:
+        """A reply to a later command has come, so no earlier one is still on its way."""
+        memory = self.memory
+        memory.owed = memory.overdue = memory.overdue_from = memory.unproven_from = self._written_off_from = 0
+        memory.last_reply = None
+        self._proven = self.urgent = self.repeated = self._changed = self._exposed = False
+
+    def overhear(self, message: Message, *, is_alarm: bool = False) -> None:
+        """Takes note of a message that no exchange awaited. An alarm is an error or a refusal."""
+        self._driver.overheard.add(f"{self._address}: {quoted(message.data)}")
+        memory, data = self.memory, message.data
+        if self._tagged and _contradicts(message, *self._tagged):
+            self._report(self._tagged[1], data)
+        is_reply = self._is_mistakable(data) or (is_alarm and self.may_be_behind)
+        if memory.owed and (is_reply or (self._abandoned and self._abandoned.fits(data))):
+            memory.owed -= 1
+            self._driver.woke_at = time.monotonic()
+        elif not is_reply:
+            self._note_life()
+            return
+        elif memory.overdue:
+            memory.overdue -= 1
+            self._report(memory.overdue_from, data)
+        elif self.resting and self._written_off_from:  # the instrument holds each reply back until the next command
+            self._report(self._written_off_from, data)
+        elif zlib.crc32(data) == memory.last_reply and not self._changed:
+            self.repeated = False  # all since the last repeat were equal, so each has the right value either way
+        else:
+            self._report(memory.unproven_from, data)
+        self._note_life()
+        memory.last_reply, self.heard_at = zlib.crc32(data), time.monotonic()
+
+    def overhear_fragment(self, data: bytes) -> None:
+        """Takes note of bytes that are no whole message. The rest of one could pass for a reply."""
+        self._driver.overheard.add(f"{self._address}: {quoted(data)}")
+        self._note_life()
+        self._changed = True
+
+    def _report(self, step: int, data: bytes) -> None:
+        memory = self.memory
+        if step:
+            memory.surplus_from = min(step, memory.surplus_from or step)
+            memory.surplus = f"{self._address} sent {quoted(data)}, one reply more than it was asked for"
+            self._spent_s = 0.0
+
+    def _note_life(self) -> None:
+        if self.memory.hung:
+            self.memory.hung, self._driver.woke_at = False, time.monotonic()
+
+    def _is_mistakable(self, data: bytes) -> bool:
+        return any(pattern.fits(data) for pattern in self._untagged)
+
+    def abandon(self, replies: int, pattern: Pattern | None = None) -> None:
+        """So many replies may still come that nobody awaits."""
+        memory = self.memory
+        if replies:
+            memory.hung, memory.owed_at, self.heard_at = True, time.time(), time.monotonic()
+            memory.owed += replies if self._untagged else 0
+            self._abandoned = pattern or self._abandoned
+
+    def assume_crash(self) -> None:
+        """Nobody knows what was credited since the memory was saved, or whether a command was under way."""
+        memory = self.memory
+        if self._untagged:
+            memory.overdue, memory.owed = memory.overdue + memory.owed, 0
+            memory.unproven_from, memory.overdue_from = UNKNOWN_STEP, UNKNOWN_STEP if memory.overdue else 0
+            memory.last_reply = 0  # no reply has this checksum, and no marker has come
+        self.abandon(max(self._burst, 1))
+
+    @property
+    def may_be_behind(self) -> bool:
+        memory = self.memory
+        return bool(memory.owed or memory.overdue or (self.repeated and not self._proven))
+
+    @property
+    def unproven_from(self) -> int:
+        """The first step that could have another's reply, or 0."""
+        return self.memory.unproven_from if self._exposed and not self._proven else 0
+
+    @property
+    def owed_for_s(self) -> float:
+        """How much longer it is worth waiting for a reply that is owed."""
+        memory = self.memory
+        return self._late_s - max(time.time() - memory.owed_at, 0) if memory.owed else 0.0
+
+    @property
+    def silence_s(self) -> float:
+        """As long as a reply may take."""
+        return max(self._late_s, min(2 * self.memory.slowest_s + JITTER_S, self._timeout_s + self._late_s))
+
+    @property
+    def _least_silence_s(self) -> float:
+        return min(LEAST_SILENCE * self.memory.slowest_s + JITTER_S, self.silence_s)
+
+    @property
+    def _credit_s(self) -> float:
+        return PROOF_SHARE * (time.monotonic() - self._opened_at) - self._spent_s
+
+    @property
+    def proof_due(self) -> bool:
+        """Whether the run has earned the time for a silence, with enough left over for its last one."""
+        if self._proven or not self._exposed:
+            return False
+        return self._credit_s >= self.heard_at + self.silence_s - time.monotonic() + self._least_silence_s
+
+    def last_silence_s(self, *, hurried: bool) -> float:
+        """How long to listen when the run stops driving: in full after any doubt, and otherwise as earned."""
+        memory = self.memory
+        if memory.unproven_from == UNKNOWN_STEP or memory.overdue or memory.surplus_from or self.urgent:
+            return self.silence_s
+        if self._written_off_from:
+            self.heard_at = time.monotonic()
+        elif self._proven or not self._exposed:
+            return 0.0
+        return min(self.silence_s, max(self._least_silence_s, 0 if hurried else self._credit_s))
+
+    def note_silence(self, waited_s: float = 0.0, *, last: bool = False) -> None:
+        """Nothing has come since `heard_at`. That is a proof if it has lasted long enough, or is the `last` one."""
+        memory = self.memory
+        self._spent_s += waited_s
+        if self._proven or memory.owed or not (last or time.monotonic() >= self.heard_at + self.silence_s):
+            return
+        self._silences += self.urgent
+        self.urgent = False
+        if memory.overdue:
+            if self._silences < SILENCES_TO_WRITE_OFF:
+                return
+            self._written_off_from = self._written_off_from or memory.overdue_from
+            memory.overdue = 0
+        memory.overdue_from = 0
+        self._proven, self.repeated, self._changed, self._exposed = True, False, False, False
+        if last:
+            memory.unproven_from = self._written_off_from = 0
+
+
+def _contradicts(message: Message, earlier: Message, step: int) -> bool:
+    return message.pattern is earlier.pattern and message.values.get("step") == step and message.data != earlier.data

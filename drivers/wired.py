@@ -1,0 +1,208 @@
+"""A stimulator and perhaps a sensor as one driver, and the meaning of their readings."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Literal
+
+from limen.controller.device import Order, Reading
+from limen.controller.driver import Driver, LineMemory
+from limen.controller.errors import DeviceError, NotDeliveredError, SpecError
+from limen.controller.spec import Spec
+from limen.controller.spec.device import Wired
+from limen.controller.spec.tables import MAX_MAGNITUDE, is_overload
+from limen.controller.spec.templates import Condition, Value
+
+if TYPE_CHECKING:
+    from limen.drivers.tracking import ReplyTracker
+
+SAFE_REPLY_S = 2.0  # a hung instrument may delay a stop by this much, however long its trials take
+
+Readings = dict[str, Value]
+Trace = Callable[[str, Literal["sent", "received"], bytes], None]
+"""Takes an instrument's address, a direction and the bytes."""
+
+
+class Instrument(ABC):
+    """One end of one wire. The methods mean what those of `Driver` do."""
+
+    addresses: list[str]
+    boot: str | None = None
+    prepares = keeps_final_level = False
+
+    @abstractmethod
+    def check(self, spec: Spec) -> None: ...
+
+    @abstractmethod
+    async def open(self, *, set_up: bool) -> None: ...
+
+    async def prepare(self, order: Order) -> Readings:
+        return {}
+
+    @abstractmethod
+    async def clear(self) -> None:
+        """Takes in what came unasked, and fails if the instrument is known to be gone."""
+
+    @abstractmethod
+    async def fire(self, order: Order) -> Readings: ...
+
+    @abstractmethod
+    async def make_safe(self, final: Mapping[str, Order]) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+class Untagged(Instrument):
+    """An instrument whose replies may not name their step, so that its line has to be proven."""
+
+    tracker: "ReplyTracker"
+
+    @abstractmethod
+    def expect_trigger(self) -> None:
+        """A stimulus may have been given, to which this sensor will speak though nobody listens."""
+
+    @abstractmethod
+    async def prove(self) -> None:
+        """Listens for as long as a reply may take."""
+
+    @abstractmethod
+    async def prove_last(self, *, hurried: bool) -> None: ...
+
+    @property
+    @abstractmethod
+    def proof_due(self) -> bool: ...
+
+
+class WiredDriver(Driver):
+    """`build` makes the instrument of one table, given this driver and the table's place among its lines."""
+
+    def __init__(self, table: Wired, spec: Spec, build: Callable[[Driver, int, Wired], Instrument]) -> None:
+        super().__init__()
+        self._table, self._spec = table, spec
+        self.lines = [LineMemory() for _ in table.instruments()]
+        self._all = [build(self, index, each) for index, each in enumerate(table.instruments())]
+        self._stimulator, self._sensor = self._all[0], self._all[1] if table.sensor else None
+        self._untagged = [each for each in self._all if isinstance(each, Untagged)]
+        self.addresses = [address for each in self._all for address in each.addresses]
+        self._repeat_safe = table.repeat_safe
+        self._response = Condition(table.response_if) if table.response_if else None
+        self._rejections = [Condition(text) for text in table.reject_if]
+        self._duds = [Condition(text) for text in table.undelivered_if]
+        self._needed = {Condition(text).name for text in table.conditions()} | (set() if self._response else {"y"})
+        self._prepared: Readings = {}
+        self.prepares = any(instrument.prepares for instrument in self._all)
+        self.keeps_final_level = any(instrument.keeps_final_level for instrument in self._all)
+
+    def check(self) -> None:
+        target = self._spec.target
+        if self._table.response_if and (target.response != "binary" or target.batch != 1):
+            raise SpecError("device.response_if gives 0 or 1, so it is for binary trials of one specimen. Remove it.")
+        for instrument in self._all:
+            instrument.check(self._spec)
+
+    async def open(self, *, set_up: bool) -> None:
+        if set_up and self._sensor:
+            await self._sensor.open(set_up=True)  # first, so that a dead sensor leaves the stimulator untouched
+        await self._stimulator.open(set_up=set_up)
+        self.boot = self._stimulator.boot
+
+    async def prepare(self, order: Order) -> None:
+        self._prepared = {}
+        for instrument in self._all:
+            self._prepared |= await instrument.prepare(order)
+
+    async def fire(self, order: Order) -> Reading:
+        if self._repeat_safe and order.boot != self.boot:
+            raise DeviceError(
+                f"The instrument has restarted (boot id {order.boot}, now {self.boot}) and has forgotten "
+                f"whether it gave step {order.step}. Find out, and resolve the step."
+            )
+        readings = await (self._fire_and_sense(self._sensor, order) if self._sensor else self._stimulator.fire(order))
+        try:
+            for instrument in self._untagged:
+                if instrument.tracker.urgent:
+                    await instrument.prove()
+        except NotDeliveredError as error:
+            raise DeviceError(str(error)) from None  # the stimulus has been given
+        return self._meaning(self._prepared | readings)
+
+    async def _fire_and_sense(self, sensor: Instrument, order: Order) -> Readings:
+        await sensor.clear()
+        try:
+            readings = await self._stimulator.fire(order)
+        except BaseException as error:
+            if isinstance(sensor, Untagged) and not isinstance(error, NotDeliveredError):
+                sensor.expect_trigger()
+            raise
+        try:
+            return readings | await sensor.fire(order)
+        except NotDeliveredError as error:
+            raise DeviceError(str(error)) from None  # the stimulus has been given
+
+    @property
+    def unproven_from(self) -> int:
+        return min(filter(None, (each.tracker.unproven_from for each in self._untagged)), default=0)
+
+    @property
+    def proof_due(self) -> bool:
+        return any(instrument.proof_due for instrument in self._untagged)
+
+    async def check_line(self) -> None:
+        for instrument in self._untagged:
+            await instrument.clear()
+        for instrument in self._untagged:
+            if instrument.proof_due:
+                await instrument.prove()
+
+    async def prove_line(self, *, hurried: bool) -> None:
+        for instrument in self._untagged:
+            await instrument.prove_last(hurried=hurried)
+
+    def assume_crash(self) -> None:
+        for instrument in self._untagged:
+            instrument.tracker.assume_crash()
+
+    def _meaning(self, readings: Readings) -> Reading:
+        y, x, exposure = (self._number(readings, name) for name in ("y", "applied", "exposure"))
+        for name in self._needed:
+            if self._number(readings, name) is None:
+                raise DeviceError(f"The reply has no '{name}'. Check the instrument's program.")
+        if dud := _first_that_holds(self._duds, readings):
+            raise NotDeliveredError(f"The instrument took the command but gave no stimulus: {dud}. Check it.")
+        extra = {name: value for name, value in readings.items() if name not in ("y", "applied", "exposure")}
+        if "outcome" in extra:  # every export has a column of that name
+            extra["reported_outcome"] = extra.pop("outcome")
+        if self._response:
+            extra |= {} if y is None else {"reading": y}
+            y = float(self._response.holds(readings))
+        assert y is not None
+        return Reading(y=y, x=x, exposure=exposure, extra=extra, rejected=_first_that_holds(self._rejections, readings))
+
+    @staticmethod
+    def _number(readings: Readings, name: str) -> float | None:
+        value = readings.get(name)
+        if value is None:
+            return None
+        if isinstance(value, str) or not abs(value) <= MAX_MAGNITUDE:
+            raise DeviceError(f"The reply's '{name}' is {value!r:.40}, not a number. Check the instrument's program.")
+        if is_overload(value):
+            raise DeviceError(f"The reply's '{name}' is {value:g}, which means no reading. Check the meter's range.")
+        return float(value)
+
+    async def make_safe(self, final: Mapping[str, Order]) -> None:
+        try:
+            await self._stimulator.make_safe(final)
+        finally:
+            if self._sensor:
+                await self._sensor.make_safe(final)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(instrument.close() for instrument in self._all))
+
+
+def _first_that_holds(conditions: Iterable[Condition], readings: Readings) -> str | None:
+    for condition in conditions:
+        if condition.holds(readings):
+            return f"{condition.text} ({condition.name} was {readings[condition.name]:g})"
+    return None

@@ -1,0 +1,73 @@
+"""`limen safe`, and what the other commands say while an output may be on."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from limen.cli import views
+from limen.cli.connection import ByOption, operator, reach
+from limen.cli.output import EndpointOption, JsonFlag, console, print_json, printable
+
+if TYPE_CHECKING:
+    from limen.controller.ownership.recovery import LiveOutput
+
+
+def safe(
+    run: Annotated[str | None, typer.Argument(help="A run's name or journal. Default: all that you left on.")] = None,
+    by_hand: Annotated[
+        bool, typer.Option("--by-hand", help="If it can't be sent, record that you have switched the output off.")
+    ] = False,
+    by: ByOption = None,
+    endpoint: EndpointOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Send the safe state to an instrument that a crash or a pulled cable left on."""
+    if run is not None:
+        with reach(run, endpoint) as (session, name):
+            status = session.make_safe(name, by_hand, by or operator())
+        views.conclude(status, as_json, run)
+    left_on = retry_all((by or operator()) if by_hand else None)
+    if as_json:
+        print_json({"left_on": left_on})
+    elif left_on:
+        warn(left_on)
+    else:
+        print("No output is left on by a run that has stopped driving.")
+    raise typer.Exit(bool(left_on))
+
+
+def retry_all(switched_off_by: str | None = None) -> list["LiveOutput"]:
+    """Tries each instrument that this user's processes left on, and returns those that still may be."""
+    from limen.controller import system
+    from limen.controller.ownership import recovery
+    from limen.controller.ownership.register import Register
+
+    register = Register.of_this_user()
+    if not register.dossiers("on"):
+        return []
+    from limen.drivers import make_driver
+
+    left_on = system.run_loop(recovery.recover_all(register, make_driver, patient=True))
+    if switched_off_by is None:
+        return left_on
+    for output in left_on:
+        recovery.clear_by_hand(register.dossier(output.token), switched_off_by)
+    return [output for output in left_on if register.dossier(output.token).marked]
+
+
+def on_record(journal: Path | None = None) -> list["LiveOutput"]:
+    """What the register says is left on, by one journal's run or by any. It touches no instrument."""
+    from limen.controller.ownership.recovery import live_output
+    from limen.controller.ownership.register import Register
+
+    outputs = map(live_output, Register.of_this_user().left_on())
+    return [output for output in outputs if journal is None or output.journal == str(journal.resolve())]
+
+
+def warn(outputs: list["LiveOutput"]) -> None:
+    for output in outputs:
+        text = f"{output.describe()}\nCheck it now. Then run `limen safe`, with --by-hand if you have switched it off."
+        with contextlib.suppress(OSError):
+            console(stderr=True).print(printable(text), style="bold red", soft_wrap=True)
