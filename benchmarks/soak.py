@@ -1,10 +1,15 @@
-"""Kills the daemon at random while faulty instruments are driven, then checks each journal against their ledgers.
+"""Kills the daemon at random while it drives faulty instruments, then checks each journal against their ledgers.
 
     python benchmarks/soak.py [--kills 1000] [--seed 0] [--quick]
 
-Every command carries its step, so that a ledger can name it. A plain instrument's reply does not, so the driver is
-as blind as it would be in a lab. Responses are all different, so that none can pass for another.
-SIGKILL leaves the page cache alone: this tests the order of writes and sends, not the disk. POSIX only.
+The instruments are those of tests/mocks.py, which share no code with limen. Every command carries its step, so that a
+ledger can name it. Most replies do not, so the driver is as blind as it would be in a lab. Responses are all different,
+so that none can pass for another. An instrument's faults are at least three commands apart: a reply too many followed
+at once by one too few leaves no trace on a line without tags.
+
+After half of the kills nothing is restarted until the guardian has switched every output off. Some kills take the
+guardian too, and some are a freeze. SIGKILL leaves the page cache alone: this tests the order of writes and sends, not
+the disk. Linux only.
 """
 
 import argparse
@@ -24,176 +29,205 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import limen
-from limen import cli, simulators
+from limen import cli
 from limen.controller.audit import replay
 from limen.controller.history import History
-from limen.simulators.faults import KINDS
 
-LONGEST_LIFE_S = 1.0
-LATE_S = 0.35  # so late that the port has been opened again, and the next step is due
-FAULTS = [f"{kind}=0.004" for kind in KINDS]
-LOWEST, HIGHEST, MAX_RISE = 2, 12, 1
-FAILURES = ("repeated", "lost", "miscredited", "out of limits", "failed replays", "left unsafe", "daemon errors")
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+import mocks
 
-WAITS = {"timeout_s": 0.05, "late_s": 0.4}
+LONGEST_LIFE_S = 1.6
+FAULT_CHANCE = 0.004  # of each kind, at each command
+LATE_S = 0.5  # later than limen waits
+LOWEST, HIGHEST, MAX_RISE, GAP_S = 2, 12, 1, 0.01
+DEATHS = {"killed": 48, "killed, and left to the guardian": 43, "killed with its guardian": 8.5, "frozen": 0.5}
+SAFE_WITHIN_S = {"killed, and left to the guardian": 2.0, "frozen": 10.0}
+FAILURES = (
+    "repeated",
+    "lost",
+    "miscredited",
+    "out of limits",
+    "gaps too short",
+    "failed replays",
+    "left on",
+    "daemon errors",
+)
+
+WAITS = {"timeout_s": 0.1, "late_s": 0.12}
 UNATTENDED = {"on_doubt": "skip", "auto_resume": True}
-PLAIN = {
-    "driver": "serial",
-    "port": "simulated",
-    "trial": [{"send": "STIM {step} {x:.2f}", "expect": "Y {y}"}],
-    "safe": [{"send": "OFF"}],
-    "refusals": ["BUSY"],
-}
-ZMQ = {"driver": "zmq", "endpoint": "ipc://simulated", "send_safe": True}
-SENSOR = {"driver": "serial", "port": "simulated", **WAITS, "trial": [{"expect": "{y} {artefact} {noise}"}]}
-DEVICES = {
-    "serial": PLAIN,
-    "serial-unattended": PLAIN | UNATTENDED,
-    "frames": PLAIN
-    | UNATTENDED
-    | {
-        "line_end": "",
-        "checksum": "crc16-modbus",
-        "trial": [
-            {"send": "L{x:u16le}", "expect": "L{x:u16le}"},
-            {"send": "F{step:u32le}", "expect": "Y{y:i32le}", "fire": True},
-        ],
-    },
-    "sensor": PLAIN
-    | UNATTENDED
-    | {
-        "trial": [{"send": "STIM {step} {x}", "expect": "OK"}],
-        "sensor": SENSOR,
-        "undelivered_if": ["artefact < 1"],
-        "reject_if": ["noise > 1"],
-    },
-    "visa": {key: value for key, value in PLAIN.items() if key != "port"} | {"driver": "visa", "resource": "simulated"},
-    "zmq": ZMQ,
-    "repeat-safe-zmq": ZMQ | {"repeat_safe": True, "auto_resume": True},
-    "repeat-safe-serial": PLAIN
-    | {
-        "repeat_safe": True,
-        "auto_resume": True,
-        "hello": {"send": "HELLO", "expect": "BOOT {boot}"},
-        "trial": [{"send": "STIM {boot} {token} {step} {x}", "expect": "Y {token} {step} {y}"}],
-        "errors": ["REBOOTED"],
-        "refusals": ["BUSY {token} {step}"],
-    },
+HELLO = {"hello": {"send": "*IDN?", "expect": "ACME"}, "gap_s": GAP_S}
+KINDS = {  # the mock, its options and the [device] keys
+    "plain": (mocks.LineMock, {}, WAITS),
+    "unattended": (mocks.LineMock, {}, WAITS | UNATTENDED),
+    "greeted": (mocks.LineMock, {"acknowledges": True}, WAITS | UNATTENDED | HELLO),
+    "tagged": (mocks.LineMock, {"tagged": True}, WAITS | UNATTENDED),
+    "polled": (mocks.LineMock, {"polled": True}, WAITS | UNATTENDED),
+    "sensed": (mocks.LineMock, {}, WAITS | UNATTENDED),
+    "frames": (mocks.FrameMock, {}, WAITS | UNATTENDED),
+    "visa": (mocks.SocketMock, {}, WAITS | UNATTENDED),
+    "zmq": (mocks.MessageMock, {}, {"timeout_s": 0.1}),
+    "repeat-safe": (mocks.MessageMock, {"remembers": True}, {"timeout_s": 0.1, "auto_resume": True}),
 }
 
 
 def serve(folder):
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), sys.stderr.fileno())
-    os.environ["XDG_STATE_HOME"] = str(folder)
+    os.environ.update(XDG_STATE_HOME=str(folder), LIMEN_KEYS=str(folder / "keys"))
     sys.argv = ["limen", "serve", "--state-dir", str(folder / "runs"), "--endpoint", f"ipc://{folder}/control"]
     cli.main()
 
 
-def kill_and_restart(folder, kills, seed, killed, done):
-    """Ends with a daemon that lives until `done`. One that dies by itself ends the soak."""
-    context, rng = multiprocessing.get_context("forkserver"), random.Random(seed)
-    context.set_forkserver_preload(["limen.cli.serve", "limen.simulators", "limen.controller.server.daemon", "pyvisa"])
-    for number in itertools.count():
-        process = context.Process(target=serve, args=[folder])
-        process.start()
-        if number < kills:
-            done.wait(rng.uniform(0, LONGEST_LIFE_S))
-        else:
-            killed.set()
-            while process.is_alive() and not done.wait(0.1):
-                pass
-        if not process.is_alive():
-            raise RuntimeError(f"The daemon died by itself. Its log is in {folder}")
+def children(pid):
+    found = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            found += map(int, (task / "children").read_text().split())
+    return found
+
+
+class Soak:
+    def __init__(self, folder, seed):
+        self.folder, self._random, self._seeds = folder, random.Random(seed), itertools.count(seed * 10**6)
+        self.rigs = {kind: Rig(kind, next(self._seeds)) for kind in KINDS}
+        self.killed, self.done = threading.Event(), threading.Event()
+        self._cut_at = 0.0
+        self.deaths, self.slowest = Counter(), Counter()
+
+    def kill_and_restart(self, kills):
+        """Ends with a daemon that lives until `done`. One that dies by itself ends the soak."""
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(
+            ["limen.cli.serve", "limen.simulators", "limen.controller.server.daemon", "pyvisa"]
+        )
+        for number in itertools.count():
+            process = context.Process(target=serve, args=[self.folder])
+            process.start()
+            if number < kills:
+                self.done.wait(self._random.uniform(0, LONGEST_LIFE_S))
+            else:
+                self.killed.set()
+                while process.is_alive() and not self.done.wait(0.1):
+                    pass
+            if not process.is_alive():
+                raise RuntimeError(f"The daemon died by itself. Its log is in {self.folder}")
+            if self.done.is_set():
+                process.terminate()
+                return process.join()
+            self._kill(process, self._random.choices(list(DEATHS), DEATHS.values())[0])
+            print(f"\r{number + 1} kills", end="", file=sys.stderr)
+
+    def _kill(self, process, death):
+        if death == "killed with its guardian":
+            os.kill(process.pid, signal.SIGSTOP)
+            for guardian in children(process.pid):
+                os.kill(guardian, signal.SIGKILL)
+        live = [rig.mock for rig in list(self.rigs.values()) if rig.has_fired_since(self._cut_at)]
+        began = time.monotonic()
+        os.kill(process.pid, signal.SIGSTOP if death == "frozen" else signal.SIGKILL)
+        if allowed_s := SAFE_WITHIN_S.get(death):
+            while any(mock.is_on for mock in live) and time.monotonic() < began + allowed_s:
+                time.sleep(0.002)
+            if on := [mock for mock in live if mock.is_on]:
+                print(f"\nLeft on after {death}: {[(mock.path, mock.heard[-3:]) for mock in on]}", file=sys.stderr)
+            self.deaths["left on"] += len(on)
+            self.slowest[death] = max(self.slowest[death], time.monotonic() - began)
         process.kill()
         process.join()
-        if done.is_set():
-            return
-        print(f"\r{number + 1} kills", end="", file=sys.stderr)
+        self.deaths[death] += 1
+        if death == "killed with its guardian":  # no guardian answers for what this daemon left on
+            self._cut_at = time.monotonic() + LATE_S
+
+    def operate(self):
+        tally, rigs = Counter(), self.rigs
+        with limen.Client(f"ipc://{self.folder}/control", timeout_s=1) as client:
+            while rigs and not self.done.wait(0.03):
+                for kind, rig in list(rigs.items()):
+                    with contextlib.suppress(limen.LimenError):  # the daemon died, or the run had moved on
+                        rig.tend(client)
+                    if rig.status and rig.status.state == "finished" and not rig.status.output_may_be_on:
+                        tally += rigs.pop(kind).audit()
+                        if not self.killed.is_set():
+                            rigs[kind] = Rig(kind, next(self._seeds))
+        return tally
 
 
 class Rig:
     """One run on its own instrument, and its operator."""
 
     def __init__(self, kind, seed):
-        self.kind, self.name = kind, f"{kind}-{seed}"
-        spec = {
-            "target": {"response": "continuous", "p": 0},
-            "stimulus": {"min": LOWEST, "max": HIGHEST, "max_rise": MAX_RISE, "spread": 3},
-            "rule": {"name": "robbins-monro", "slope": 1e6},  # steps so large that the limits bind
-            "stop": {"trials": 150},
-            "device": DEVICES[kind] | ({} if "zmq" in kind else WAITS) | {"timeout_s": 0.05},
-            "simulation": {"noise": 1e8, "threshold": (LOWEST, HIGHEST, 7)[seed % 3], "seed": seed},
-        }
+        self.kind, self.name, self._random, self._last_fault = kind, f"{kind}-{seed}", random.Random(seed), 0
         self._stack = contextlib.ExitStack()
-        self.instrument = self._stack.enter_context(simulators.serve(spec, faults=FAULTS, late_s=LATE_S))
-        self._spec = spec | {"device": self.instrument.device}
+        make, options, keys = KINDS[kind]
+        if kind == "sensed":
+            options = {"sensor": self._stack.enter_context(mocks.SensorMock(late_s=LATE_S))}
+            keys = keys | {"sensor": options["sensor"].device(**WAITS)}
+        threshold = (LOWEST, HIGHEST, 7)[seed % 3]
+        self.mock = mock = self._stack.enter_context(
+            make(
+                fault=self._fault,
+                respond=lambda n, x: 1000 * round(1000 * self._random.gauss(x - threshold, 10)) + n % 1000,
+                takes_s=0.004,
+                late_s=LATE_S,
+                **options,
+            )
+        )
+        self._spec = {
+            "target": {"response": "continuous", "p": 0},
+            "stimulus": {"min": LOWEST, "max": HIGHEST, "max_rise": MAX_RISE, "spread": 3, "resolution": 0.01},
+            "rule": {"name": "robbins-monro", "slope": 1e4},  # steps so large that the limits bind
+            "stop": {"trials": 100},
+            "device": mock.visa(**keys) if kind == "visa" else mock.device(**keys),
+        }
         self.status = None
         self.heads = set()  # the daemon has vouched for these records
+
+    def _fault(self, number):
+        if number > self._last_fault + 3 and self._random.random() < FAULT_CHANCE * len(mocks.FAULTS):
+            self._last_fault = number
+            return self._random.choice(list(mocks.FAULTS))
+        return None
+
+    def has_fired_since(self, moment):
+        return bool(self.mock.stimuli) and self.mock.stimuli[-1].time > moment
 
     def tend(self, client):
         self.status = status = client.status(self.name) if self.status else client.start(self._spec, self.name)
         self.heads.add(status.head)
         if status.state == "in_doubt":
             step = status.pending.step
-            given = [stimulus["y"] for stimulus in self.instrument.stimuli if stimulus["step"] == step]
-            outcome = ("observed", self._as_sent(given[0])) if given else ("lost",)
-            self.heads.add(client.resolve(self.name, step, *outcome).head)
+            given = [stimulus.y for stimulus in self.mock.stimuli if stimulus.step == step]
+            self.heads.add(client.resolve(self.name, step, *(("observed", given[0]) if given else ("lost",))).head)
         if status.failed:
             client.resume(self.name)
 
-    def _as_sent(self, y):
-        return round(y) if self.kind == "frames" else y
-
-    def close(self):
-        self._stack.close()
-
     def audit(self):
-        self.close()
-        journal, stimuli = Path(self.status.journal), self.instrument.stimuli
+        self._stack.close()
+        journal, stimuli = Path(self.status.journal), self.mock.stimuli
         history, text = History(journal), journal.read_text()
-        given = {stimulus["step"]: stimulus for stimulus in stimuli}
+        given = {stimulus.step: (stimulus.x, stimulus.y) for stimulus in stimuli}
         rows = {row.step: row for row in history.rows}
         tally = Counter(f"steps {row.outcome}" for row in history.rows)
-        tally.update(f"fault {stimulus['fault']}" for stimulus in stimuli if stimulus["fault"])
+        tally.update(f"fault {fault}" for fault in self.mock.faults)
         tally["runs"], tally["stimuli"] = 1, len(stimuli)
-        tally["steps that were in doubt"] = len(
-            {record.data.step for record in history.incidents if type(record.data).__name__ in ("Lost", "Observed")}
-        )
-        levels = [stimulus["x"] for stimulus in stimuli]
+        pairs = list(itertools.pairwise(stimuli))
         found = {
             "repeated": len(stimuli) - len(given),
             "lost": sum(step not in rows or rows[step].outcome == "not_delivered" for step in given)
             + sum(head not in text for head in self.heads),
-            "miscredited": sum(
-                row.step not in given or (row.x, row.y) != (given[row.step]["x"], self._as_sent(given[row.step]["y"]))
-                for row in history.rows
-                if row.outcome == "observed"
-            ),
-            "out of limits": sum(not LOWEST <= x <= HIGHEST for x in levels)
-            + sum(after - before > MAX_RISE + 1e-9 for before, after in itertools.pairwise(levels)),
+            "miscredited": sum(given.get(row.step) != (row.x, row.y) for row in history.rows if row.fitted),
+            "out of limits": sum(not LOWEST <= stimulus.x <= HIGHEST for stimulus in stimuli)
+            + sum(after.x - before.x > MAX_RISE + 1e-9 for before, after in pairs),
+            "gaps too short": sum(after.time - before.time < GAP_S for before, after in pairs)
+            * (self.kind == "greeted"),
             "failed replays": int(not replay(journal).ok),
-            "left unsafe": int(bool(stimuli) and self.instrument.ledger[-1]["event"] == "stimulus"),
+            "left on": int(self.mock.is_on),
         }
         if any(found.values()):
             print(f"\n{journal}: {found}", file=sys.stderr)
-            journal.with_suffix(".ledger").write_text("\n".join(map(str, self.instrument.ledger)))
+            journal.with_suffix(".ledger").write_text(
+                "\n".join(map(str, [*stimuli, *self.mock.heard, *self.mock.faults]))
+            )
         return tally + Counter(found)
-
-
-def operate(folder, seed, killed, done):
-    seeds, tally = itertools.count(seed * 10**6), Counter()
-    rigs = {kind: Rig(kind, next(seeds)) for kind in DEVICES}
-    with limen.Client(f"ipc://{folder}/control", timeout_s=1) as client, contextlib.ExitStack() as stack:
-        stack.callback(lambda: [rig.close() for rig in rigs.values()])  # their threads would outlive a failure
-        while rigs and not done.wait(0.05):
-            for kind, rig in list(rigs.items()):
-                with contextlib.suppress(limen.LimenError):  # the daemon died, or the run had moved on
-                    rig.tend(client)
-                if rig.status and rig.status.state == "finished":
-                    tally += rigs.pop(kind).audit()
-                    if not killed.is_set():
-                        rigs[kind] = Rig(kind, next(seeds))
-    return tally
 
 
 def main():
@@ -204,19 +238,22 @@ def main():
     arguments = parser.parse_args()
     folder, began = Path(tempfile.mkdtemp(prefix="limen-soak-")), time.monotonic()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave no daemon behind
-    killed, done = threading.Event(), threading.Event()
+    soak = Soak(folder, arguments.seed)
     with ThreadPoolExecutor(1) as pool:
-        killer = pool.submit(kill_and_restart, folder, arguments.kills, arguments.seed, killed, done)
-        killer.add_done_callback(lambda _: done.set())
+        killer = pool.submit(soak.kill_and_restart, arguments.kills)
+        killer.add_done_callback(lambda _: soak.done.set())
         try:
-            tally = operate(folder, arguments.seed, killed, done)
+            tally = soak.operate()
         finally:
-            done.set()
+            soak.done.set()
     killer.result()
+    tally += soak.deaths
     tally["daemon errors"] = (folder / "log").read_text().count("Traceback")
     print(f"\n{arguments.kills} kills in {time.monotonic() - began:.0f} s")
+    for death, seconds in soak.slowest.items():
+        print(f"Every output was off within {seconds:.2f} s of being {death}.")
     for name in [*sorted(tally.keys() - FAILURES), *FAILURES]:
-        print(f"{name:<28}{tally[name]:>8}")
+        print(f"{name:<36}{tally[name]:>8}")
     if any(tally[name] for name in FAILURES):
         sys.exit(f"The journals, the ledgers and the log are in {folder}")
     shutil.rmtree(folder)

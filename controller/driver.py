@@ -115,8 +115,8 @@ class Driver(ABC):
     async def prove_line(self, *, hurried: bool) -> None:  # noqa: B027
         """After the last step, listens for a reply too many."""
 
-    def assume_crash(self) -> None:  # noqa: B027
-        """The last owner died while it drove, so a reply may be on its way."""
+    def assume_crash(self, *, awaiting: bool) -> None:  # noqa: B027
+        """The last owner died while it drove. Unless it may have been `awaiting` a reply, any that comes is surplus."""
 
 
 DriverFactory = Callable[[Spec], Driver]

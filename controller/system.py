@@ -7,6 +7,7 @@ import signal
 import socket
 import struct
 import sys
+import tempfile
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -179,6 +180,14 @@ def reserve(name: str) -> contextlib.AbstractContextManager[object] | None:
             return None
         return holder
     return contextlib.nullcontext()
+
+
+def anonymous_file() -> int:
+    """The descriptor of a file that has no name. On Linux it is in memory, so a stalled disk can't hold it up."""
+    if sys.platform == "linux":
+        return os.memfd_create("limen")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def limit_retransmission(link: socket.socket, seconds: float) -> None:

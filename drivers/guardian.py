@@ -12,10 +12,11 @@ import queue
 import sys
 import threading
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from limen.controller import system
-from limen.controller.ownership.guardian import FORGET, MESSAGE_BYTES, WATCH
+from limen.controller.ownership.guardian import FORGET, MESSAGE_BYTES, PORT, WATCH
 from limen.controller.ownership.recovery import recover
 from limen.controller.ownership.register import Dossier, Register
 from limen.controller.threads import in_thread
@@ -24,20 +25,34 @@ from limen.drivers.factory import make_driver
 TICK_S = 0.25
 FROZEN_TICKS = 24  # ticks are counted, not seconds, so that a PC which was suspended is not taken for a frozen parent
 DYING_S = 0.5  # how long the parent's locks may outlast it
-RETRY_S, PERSISTENCE_S = 1.0, 60.0  # for an instrument that is unplugged. After that, it is the next process's job
+RETRY_S, PERSISTENCE_S = 0.5, 60.0  # for an instrument that is unplugged. After that, it is the next process's job
 
 Message = tuple[bytes, list[int]]
 
 
-def _watch(parent: int) -> dict[str, list[int]]:
-    """Returns once the parent can fire no more, with the token and the ports of each lease that it had open."""
+@dataclass
+class _OpenLease:
+    flags: list[int]  # the descriptor of its flag, where the system can pass one
+    ports: list[int] = field(default_factory=list)
+
+    @property
+    def was_awaiting(self) -> bool:
+        return not self.flags or os.read(self.flags[0], 1) != b"\0"
+
+    def close(self) -> None:
+        while self.flags or self.ports:  # the last close of a terminal may block
+            threading.Thread(target=os.close, args=[(self.flags or self.ports).pop()], daemon=True).start()
+
+
+def _watch(parent: int) -> dict[str, _OpenLease]:
+    """Returns once the parent can fire no more, with each lease that it had open, by its token."""
     messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
     threading.Thread(target=_read, args=[os.dup(sys.stdin.fileno()), messages], daemon=True).start()
-    leases: dict[str, list[int]] = {}
+    leases: dict[str, _OpenLease] = {}
     missed = 0
     while missed < FROZEN_TICKS:
         try:
-            data, ports = messages.get(timeout=TICK_S)
+            data, descriptors = messages.get(timeout=TICK_S)
         except queue.Empty:
             if system.is_orphan(parent):
                 return leases
@@ -47,9 +62,11 @@ def _watch(parent: int) -> dict[str, list[int]]:
             return leases
         missed, kind, token = 0, data[:1], data[1:].decode()
         if kind == WATCH:
-            leases.setdefault(token, []).extend(ports)
-        elif kind == FORGET:
-            _close(leases.pop(token, []))
+            leases.setdefault(token, _OpenLease(descriptors))
+        elif kind == PORT and token in leases:
+            leases[token].ports += descriptors
+        elif kind == FORGET and token in leases:
+            leases.pop(token).close()
     with contextlib.suppress(OSError):
         system.kill(parent)
     return leases
@@ -62,20 +79,16 @@ def _read(pipe: int, messages: queue.SimpleQueue[Message]) -> None:
     messages.put((b"", []))
 
 
-def _close(ports: list[int]) -> None:
-    while ports:  # the last close of a terminal may block
-        threading.Thread(target=os.close, args=[ports.pop()], daemon=True).start()
-
-
-async def _make_safe(dossier: Dossier, ports: list[int], parent: int, ending: threading.Event) -> None:
-    for port in ports:
+async def _make_safe(dossier: Dossier, lease: _OpenLease, parent: int, ending: threading.Event) -> None:
+    for port in lease.ports:
         system.discard_unsent(port)
         system.admit_other_openers(port)
     give_up_at = time.monotonic() + PERSISTENCE_S
-    off = await recover(dossier, make_driver, DYING_S)
+    awaiting = lease.was_awaiting
+    off = await recover(dossier, make_driver, DYING_S, awaiting=awaiting)
     if not off and (entry := await in_thread(dossier.load)).pid == parent and entry.driving:
-        off = await recover(dossier, make_driver, 0, force=True)
-    _close(ports)
+        off = await recover(dossier, make_driver, 0, force=True, awaiting=awaiting)
+    lease.close()
     while not off and time.monotonic() < give_up_at and not await in_thread(ending.wait, RETRY_S):
         off = await recover(dossier, make_driver, 0)
 
@@ -90,7 +103,7 @@ def main() -> None:
     leases = _watch(parent)
 
     async def make_all_safe() -> None:
-        jobs = [_make_safe(register.dossier(token), ports, parent, ending) for token, ports in leases.items()]
+        jobs = [_make_safe(register.dossier(token), lease, parent, ending) for token, lease in leases.items()]
         await asyncio.gather(*jobs, return_exceptions=True)
 
     if leases:

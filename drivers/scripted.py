@@ -72,6 +72,7 @@ class ScriptedInstrument(Untagged):
         self._open: Channel | None = None
         self._turn = asyncio.Lock()
         self._keeper: asyncio.Task[None] | None = None
+        self.chats = any(exchange.reply for exchange in self._keep_alive)
         self.prepares, self.keeps_final_level = bool(self._before), bool(self._final)
 
     def check(self, spec: Spec) -> None:

@@ -46,7 +46,8 @@ class ReplyTracker:
 
     def opened(self) -> None:
         self.heard_at = self._opened_at = time.monotonic()  # silence counts from `heard_at`
-        self._spent_s = 0.0
+        self._spent_s = 0.0  # on silences that the budget pays for
+        self._repeats_are_rare = self._measured and self._single
         self.resting = False  # the safe state has been sent
         self._proven = False  # since the last reply
         self.urgent = False  # the last reply is in question, and is not believed until the line is proven
@@ -81,7 +82,7 @@ class ReplyTracker:
         repeat = checksum == memory.last_reply
         self._changed |= (self.repeated and not repeat) or (self._exposed and not self._single)
         self.repeated |= repeat
-        suspicious = repeat and self._single and self._measured and self._credit_s >= 0
+        suspicious = repeat and self._repeats_are_rare
         self.urgent |= bool(step) and (suspicious or memory.overdue > 0)
         memory.last_reply = checksum
 
@@ -128,7 +129,6 @@ class ReplyTracker:
         if step:
             memory.surplus_from = min(step, memory.surplus_from or step)
             memory.surplus = f"{self._address} sent {quoted(data)}, one reply more than it was asked for"
-            self._spent_s = 0.0
 
     def _note_life(self) -> None:
         if self.memory.hung:
@@ -145,14 +145,15 @@ class ReplyTracker:
             memory.owed += replies if self._untagged else 0
             self._abandoned = pattern or self._abandoned
 
-    def assume_crash(self) -> None:
-        """Nobody knows what was credited since the memory was saved, or whether a command was under way."""
+    def assume_crash(self, *, awaiting: bool) -> None:
+        """Nobody knows what was credited since the memory was saved. `awaiting` if a reply may have been awaited."""
         memory = self.memory
         if self._untagged:
             memory.overdue, memory.owed = memory.overdue + memory.owed, 0
             memory.unproven_from, memory.overdue_from = UNKNOWN_STEP, UNKNOWN_STEP if memory.overdue else 0
             memory.last_reply = 0  # no reply has this checksum, and no marker has come
-        self.abandon(max(self._burst, 1))
+        self.heard_at = time.monotonic()
+        self.abandon(max(self._burst, 1) * awaiting)
 
     @property
     def may_be_behind(self) -> bool:
@@ -204,9 +205,11 @@ class ReplyTracker:
     def note_silence(self, waited_s: float = 0.0, *, last: bool = False) -> None:
         """Nothing has come since `heard_at`. That is a proof if it has lasted long enough, or is the `last` one."""
         memory = self.memory
-        self._spent_s += waited_s
+        self._spent_s += 0 if memory.overdue else waited_s
         if self._proven or memory.owed or not (last or time.monotonic() >= self.heard_at + self.silence_s):
             return
+        if self.urgent and self.repeated and not memory.overdue:
+            self._repeats_are_rare = False  # that one was genuine, and proving each would cost too much
         self._silences += self.urgent
         self.urgent = False
         if memory.overdue:

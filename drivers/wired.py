@@ -57,6 +57,7 @@ class Untagged(Instrument):
     """An instrument whose replies may not name their step, so that its line has to be proven."""
 
     tracker: "ReplyTracker"
+    chats: bool  # it is asked things between steps too
 
     @abstractmethod
     def expect_trigger(self) -> None:
@@ -159,9 +160,9 @@ class WiredDriver(Driver):
         for instrument in self._untagged:
             await instrument.prove_last(hurried=hurried)
 
-    def assume_crash(self) -> None:
+    def assume_crash(self, *, awaiting: bool) -> None:
         for instrument in self._untagged:
-            instrument.tracker.assume_crash()
+            instrument.tracker.assume_crash(awaiting=awaiting or instrument.chats)
 
     def _meaning(self, readings: Readings) -> Reading:
         y, x, exposure = (self._number(readings, name) for name in ("y", "applied", "exposure"))

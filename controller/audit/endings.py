@@ -16,7 +16,9 @@ from limen.controller.machine.state import RunState
 from limen.controller.results import Estimate
 from limen.controller.status import UNSAFE, Status
 
-ESTIMATE_TOLERANCE = 1e-3  # of the interval's width and of the number itself, since another NumPy may change the last bits
+ESTIMATE_TOLERANCE = (
+    1e-3  # of the interval's width and of the number itself, since another NumPy may change the last bits
+)
 CLOCK_SLACK = timedelta(seconds=1)  # format 1 read the clock again just after it had timed the record
 
 

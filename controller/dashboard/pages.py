@@ -6,7 +6,7 @@ from typing import Any
 
 from limen.controller.client.blocking import Client
 from limen.controller.dashboard.mirror import Mirror
-from limen.controller.errors import DamagedJournalError
+from limen.controller.errors import DamagedJournalError, SpecError
 from limen.controller.report.listing import Listing
 from limen.controller.report.templating import environment
 from limen.controller.report.tracks import interval_bars, track_views
@@ -56,12 +56,13 @@ class Pages:
 def _contents(mirror: Mirror, status: Status) -> dict[str, Any]:
     try:
         ledger = mirror.caught_up()
-    except DamagedJournalError as error:  # such as a rule that only the daemon has; the controls must still work
+        views, bars = track_views(ledger, status), interval_bars(ledger, status)
+    except (DamagedJournalError, SpecError) as error:  # such as a rule that only the daemon has; the controls must work
         return {"state": None, "views": [], "bars": {}, "undrawn": str(error)}
     return {
         "state": ledger.state,
-        "views": track_views(ledger, status),
-        "bars": interval_bars(ledger, status),
+        "views": views,
+        "bars": bars,
         "rows": Listing(ledger.rows[-RECENT:][::-1]),
         "incidents": Listing(ledger.incidents[-RECENT:][::-1]),
     }

@@ -129,11 +129,14 @@ class Connection:
             with contextlib.suppress(DeviceError), guarded:
                 await self.driver.close()
 
-    async def recover(self) -> None:
-        """Finishes what the last owner of the wire left undone: the safe state, and the wait for its reply."""
+    async def recover(self, *, awaiting: bool = True) -> None:
+        """Finishes what the last owner of the wire left undone: the safe state, and the wait for its reply.
+
+        Only a guardian can know that an owner which crashed was not `awaiting` one.
+        """
         crashed, entry = self.entry.driving, self.entry
         if crashed:
-            self.driver.assume_crash()
+            self.driver.assume_crash(awaiting=awaiting)
             entry.driving, entry.unanswered, entry.fired_at = False, True, time.time()
         if self.may_be_on:
             await self.make_safe()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import mmap
 import os
 import subprocess
 import sys
@@ -17,9 +18,23 @@ START_S = 30.0
 EXIT_S = 2.0
 TOKEN_DIGITS = 8
 
-# A message is one of these bytes and then a token. WATCH may bring a serial port's descriptor.
-WATCH, FORGET, BEAT = b"+", b"-", b"."
+# A message is one of these bytes and then a token. WATCH brings the descriptor of a flag, and PORT a serial port's.
+WATCH, PORT, FORGET, BEAT = b"+", b"p", b"-", b"."
 MESSAGE_BYTES = 1 + TOKEN_DIGITS
+
+
+class _Watch:
+    """An open lease. Its flag is a byte of shared memory, which is 1 while a reply is awaited.
+
+    The journal can't say that, since a reply is read a whole sync before it is on record.
+    """
+
+    def __init__(self) -> None:
+        self.memory = system.anonymous_file()
+        os.ftruncate(self.memory, 1)
+        self.flag = mmap.mmap(self.memory, 1)
+        self.flag[0] = 1
+        self.ports: list[int] = []
 
 
 class Guardian:
@@ -30,7 +45,7 @@ class Guardian:
         self._process: subprocess.Popen[bytes] | None = None
         self._pipe = -1
         self._ready: asyncio.Future[None] | None = None
-        self._ports: dict[str, list[int]] = {}  # of each open lease
+        self._watches: dict[str, _Watch] = {}
         self._beating: asyncio.Task[None] | None = None
 
     def start(self) -> asyncio.Future[None]:
@@ -44,9 +59,10 @@ class Guardian:
         reading, self._pipe = system.message_pipe()
         try:
             self._process = process = await in_thread(self._spawn, reading)
-            for token, ports in self._ports.items():
-                for descriptors in [[], *([port] for port in ports)]:
-                    self._send(WATCH, token, descriptors)
+            for token, watch in self._watches.items():
+                self._send(WATCH, token, [watch.memory])
+                for port in watch.ports:
+                    self._send(PORT, token, [port])
             complaint = await asyncio.wait_for(in_thread(_first_line, process), START_S)
         except (OSError, TimeoutError) as error:
             complaint = repr(error)
@@ -68,28 +84,31 @@ class Guardian:
         finally:
             os.close(reading)
 
-    async def watch(self, token: str) -> None:
-        """Returns once the guardian would make this lease's instrument safe."""
+    async def watch(self, token: str) -> mmap.mmap:
+        """Returns the lease's flag, once the guardian would make its instrument safe."""
         await asyncio.shield(self.start())
-        self._ports.setdefault(token, [])
-        self._send(WATCH, token)
+        if token not in self._watches:
+            self._watches[token] = _Watch()
+            self._send(WATCH, token, [self._watches[token].memory])
         if not self._beating or self._beating.done():
             self._beating = asyncio.create_task(self._beat())
+        return self._watches[token].flag
 
     def share_port(self, token: str, descriptor: int) -> None:
         """With a copy of the descriptor, a reply that comes after a crash is kept, and the port can be unbarred."""
-        if token in self._ports:
-            self._ports[token].append(os.dup(descriptor))
-            self._send(WATCH, token, [descriptor])
+        if watch := self._watches.get(token):
+            watch.ports.append(os.dup(descriptor))
+            self._send(PORT, token, [descriptor])
 
     def forget(self, token: str) -> None:
-        if token in self._ports:
-            for descriptor in self._ports.pop(token):
+        if watch := self._watches.pop(token, None):
+            os.close(watch.memory)
+            for descriptor in watch.ports:
                 in_thread(os.close, descriptor)  # the last close of a terminal may block
             self._send(FORGET, token)
 
     async def _beat(self) -> None:
-        while self._ports:
+        while self._watches:
             self.start()
             self._send(BEAT, "." * TOKEN_DIGITS)
             await asyncio.sleep(BEAT_S)

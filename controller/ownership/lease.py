@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import mmap
 import os
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -46,6 +47,7 @@ class Lease(Connection):
         self._lab, self._run, self._journal = lab, run, plain_text(journal)
         self._holding: contextlib.ExitStack | None = None
         self._reserved: set[str] = set()
+        self._awaiting: mmap.mmap | bytearray = bytearray(1)  # 1 while a reply may be on its way
         self._fresh = False  # the dossier has been marked, and the stimulator may not have been reached yet
         self.is_open = False
         self.last_stimulus = -math.inf  # on the monotonic clock
@@ -162,14 +164,14 @@ class Lease(Connection):
         unsafe = await self._recover_earlier(earlier)
         await self.file(lambda: self._arm(earlier))
         if self.driver.is_real:
-            await self._lab.guardian.watch(self.dossier.token)
+            self._awaiting = await self._lab.guardian.watch(self.dossier.token)
         if unsafe:
             await self._stand_in_for(unsafe)
         self.driver.halted = False
         await self.connect(set_up=True)
         if self.entry.unanswered:
             self.last_stimulus = time.monotonic()  # it may have woken, and fired, during the greeting
-        self.is_open = True
+        self.is_open, self._awaiting[0] = True, 0
 
     async def _recover_earlier(self, earlier: list[Dossier]) -> list[Dossier]:
         """Returns those that are still unsafe, but that this lease's own safe state would cover."""
@@ -230,16 +232,18 @@ class Lease(Connection):
             await asyncio.sleep(left)
 
     async def prepare(self, order: Order) -> None:
+        self._awaiting[0] = 1
         with guarded:
             await self.driver.prepare(order)
+        self._awaiting[0] = 0
 
     async def fire(self, order: Order) -> Reading:
         entry = self.entry
-        unanswered, entry.unanswered = entry.unanswered, True
+        unanswered, entry.unanswered, self._awaiting[0] = entry.unanswered, True, 1
         try:
             with guarded:
                 reading = await self.driver.fire(order)
-                entry.unanswered = False
+                entry.unanswered, self._awaiting[0] = False, 0
                 return plain_reading(reading)
         except NotDeliveredError:
             entry.unanswered = unanswered
@@ -249,7 +253,7 @@ class Lease(Connection):
 
     async def switch_off(self, final: Mapping[str, Order] | None = None) -> None:
         """The first half of every ending: the safe state. `close` is the second."""
-        self.is_open = False
+        self.is_open, self._awaiting[0] = False, 1
         if not self.reached:
             await self.file(lambda: None)  # an opening that was cancelled may still be marking the dossier
         fresh, self._fresh = self._fresh, False

@@ -35,14 +35,19 @@ def live_output(dossier: Dossier) -> LiveOutput:
 
 
 async def recover(
-    dossier: Dossier, make_driver: DriverFactory, wait_s: float = WIRE_WAIT_S, *, force: bool = False
+    dossier: Dossier,
+    make_driver: DriverFactory,
+    wait_s: float = WIRE_WAIT_S,
+    *,
+    force: bool = False,
+    awaiting: bool = True,
 ) -> bool:
     """Sends the safe state that a dossier holds, if it is still owed. Returns whether the output is now off."""
     try:
         if connection := await in_thread(_connection, dossier, make_driver):
             connection.forced = force
             async with connection.wire(wait_s):
-                await connection.recover()
+                await connection.recover(awaiting=awaiting)
     except BusyError:
         pass  # whoever has the wire sees to it
     except LimenError as error:

@@ -189,7 +189,7 @@ class Run:
         def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
             return commands.resume(state, request)
 
-        if not self.state.device:
+        if not self.state.device or self.recorder.failure:
             await self._commit(decide)
         elif await self.recorder.read(lambda state: list(commands.resume(state, request))) and not self._resuming:
             self._resuming = True  # so that a second request can't wait out this spell, and then start another
