@@ -13,7 +13,7 @@ from limen.simulators.wires import Wire
 CLOCK_HZ = 1e7
 RANGE_V, GRID_V = 0.3, 0.0002
 DATA_READY, COMMAND_ERROR = 1, 7  # bits of the status byte
-ACCEPTED = ("CM", "CI", "NP", "DS", "DM", "PM", "PL")  # settings that change nothing here
+ACCEPTED = ("CM", "CI", "NP", "DS", "DM", "GM", "PM", "PL")  # settings that change nothing here
 
 
 class Sr400(Firmware):

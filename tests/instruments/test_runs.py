@@ -40,7 +40,7 @@ def example(name, trials, **keys):
     spec["stop"]["trials"] = trials
     spec["device"] |= keys
     for exchange in spec["device"].get("trial", []):
-        exchange["every_s"] = 0.002
+        exchange |= {"every_s": 0.002, "wait_s": exchange.get("wait_s", 0) / 100}
     return spec
 
 
