@@ -112,7 +112,8 @@ class Soak:
                 raise RuntimeError(f"The daemon died by itself. Its log is in {self.folder}")
             if self.done.is_set():
                 process.terminate()
-                return process.join()
+                process.join()
+                return
             self._kill(process, self._random.choices(list(DEATHS), DEATHS.values())[0])
             print(f"\r{number + 1} kills", end="", file=sys.stderr)
 
@@ -251,7 +252,7 @@ def main():
     tally["daemon errors"] = (folder / "log").read_text().count("Traceback")
     print(f"\n{arguments.kills} kills in {time.monotonic() - began:.0f} s")
     for death, seconds in soak.slowest.items():
-        print(f"Every output was off within {seconds:.2f} s of being {death}.")
+        print(f"The longest wait for the safe state after being {death}: {seconds:.2f} s")
     for name in [*sorted(tally.keys() - FAILURES), *FAILURES]:
         print(f"{name:<36}{tally[name]:>8}")
     if any(tally[name] for name in FAILURES):

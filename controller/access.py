@@ -17,6 +17,10 @@ def state_folder() -> Path:
     return platformdirs.user_state_path("limen", appauthor=False)
 
 
+def register_folder() -> Path:
+    return state_folder().absolute() / "instruments"
+
+
 def keys_folder() -> Path:
     return Path(os.environ.get("LIMEN_KEYS") or platformdirs.user_config_path("limen", appauthor=False) / "keys")
 

@@ -18,6 +18,7 @@ class LineMemory(Struct, omit_defaults=True):
     """What is known of the replies on one wire. It outlives the run and the process."""
 
     hung: bool = False  # a command went unanswered, and nothing has been heard since
+    unanswered: int = 0  # replies of any kind that could still pass for that of the safe state
     owed: int = 0  # replies that have not come, with no reply credited since
     owed_at: float = 0.0  # on the wall clock
     overdue: int = 0  # replies that had not come when a later one was credited, which may have been one of them
@@ -29,8 +30,9 @@ class LineMemory(Struct, omit_defaults=True):
     surplus: str = ""  # that reply, and where it came from
 
     def for_another_run(self) -> "LineMemory":
-        owed = self.owed + self.overdue
-        return LineMemory(self.hung, owed, self.owed_at, 0, self.last_reply, self.slowest_s if owed else 0.0)
+        owed = max(self.owed + self.overdue, self.hung)
+        slowest_s = self.slowest_s if owed else 0.0
+        return LineMemory(self.hung, self.unanswered, owed, self.owed_at, 0, self.last_reply, slowest_s)
 
 
 class Overheard(Struct, omit_defaults=True):

@@ -27,7 +27,9 @@ def token_of(header_hash: str) -> str:
 
 def _begin(header: Record | None) -> RunState:
     if header is None or not isinstance(header.data, events.Started):
-        raise DamagedJournalError.at(1, "there is no whole header, so no run began here. Start it again.")
+        raise DamagedJournalError.at(
+            1, "there is no whole header. If it held a run, restore it from a copy; if not, start again."
+        )
     try:
         return RunState(header.data, header.time, token_of(header.hash))
     except InputError as error:
@@ -109,6 +111,8 @@ class Ledger:
             return
         if not isinstance(event, events.Observed) or state.in_doubt:
             self.incidents.append(record)
+        if isinstance(event, events.Finished) and state.holder is not None and not state.seal:
+            _update(self.rows[-1], events.Noted("a script had been handed it, so it may have been given"))
         step = getattr(event, "step", None)
         if step is not None and 1 <= step <= len(self.rows):
             _update(self.rows[step - 1], event)

@@ -20,6 +20,7 @@ class Pending(Struct, frozen=True, omit_defaults=True):
     track: str = ""
     values: dict[str, Value] = {}
     catch: bool = False
+    taken: bool = False  # another script has been handed it, and may have given it
 
 
 class Receipt(Struct, frozen=True):

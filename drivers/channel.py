@@ -17,6 +17,10 @@ from limen.drivers.wired import Readings
 QUIET_S = 0.05  # a line that has been silent for this long is taken to have finished
 
 
+class _SpoiltReplyError(DeviceError):
+    """Something came in place of the reply."""
+
+
 class Channel:
     """NotDeliveredError from here means that the command in hand was surely not carried out."""
 
@@ -37,8 +41,9 @@ class Channel:
             message = await self.ask(exchange, known, exchange.timeout_s)
         except NotDeliveredError:
             raise
-        except BaseException:
-            self._tracker.abandon(exchange.reply is not None, exchange.reply)
+        except BaseException as error:
+            spoilt = isinstance(error, _SpoiltReplyError)
+            self._tracker.abandon(exchange.reply is not None, exchange.reply, spoilt=spoilt)
             raise
         return self._readings(message, known) if message else {}
 
@@ -62,13 +67,13 @@ class Channel:
                 self._tracker.accept(exchange, message, int(known.get("step", 0)), self._now() - asked_at)
                 return message
             self._tracker.overhear(message)
-        raise self._failure(exchange, f"gave no reply like {exchange.reply.template!r} in {timeout_s:g} s")
+        raise DeviceError(self._failure(exchange, f"gave no reply like {exchange.reply.template!r} in {timeout_s:g} s"))
 
     async def _skip_echo(self, exchange: Compiled, sent: bytes, deadline: float) -> None:
         echo, buffer = sent if self._dialect.table.line_end else self._dialect.commands.wrap(sent), self.port.buffer
         while echo not in buffer:
             if not await self.port.wait(deadline):
-                raise self._failure(exchange, "did not echo the command")
+                raise DeviceError(self._failure(exchange, "did not echo the command"))
         before = buffer[: buffer.index(echo)]
         del buffer[: len(before) + len(echo)]
         self._overhear_all(before)
@@ -101,15 +106,18 @@ class Channel:
         if message.pattern in self._dialect.refusals:
             tracker = self._tracker
             if "step" in named or not (tracker.may_be_behind or tracker.memory.hung):
-                raise NotDeliveredError(str(self._failure(exchange, "refused")))
-            raise self._failure(exchange, "refused this command or an earlier one")
+                raise NotDeliveredError(self._failure(exchange, "refused"))
+            raise _SpoiltReplyError(self._failure(exchange, "refused this command or an earlier one"))
         if message.pattern:
-            raise self._failure(exchange, "restarted" if message.pattern is self._dialect.banner else "gave an error")
+            what = "restarted" if message.pattern is self._dialect.banner else "gave an error"
+            raise _SpoiltReplyError(self._failure(exchange, what))
         assert exchange.reply
         prefix = exchange.reply.prefix
         meant = prefix.endswith(b" ") and message.data.startswith(prefix)
         if meant and not any(pattern.fits(message.data) for pattern in self._strays):
-            raise self._failure(exchange, f"gave a reply that doesn't fit {exchange.reply.template!r}")
+            raise _SpoiltReplyError(
+                self._failure(exchange, f"gave a reply that doesn't fit {exchange.reply.template!r}")
+            )
         return False
 
     def _readings(self, message: Message, known: Mapping[str, Value]) -> Readings:
@@ -195,10 +203,10 @@ class Channel:
         """Reads an instrument that speaks only when it is read. `until` is on the monotonic clock."""
         await self.port.wait(self._now() + until - time.monotonic())
 
-    def _failure(self, exchange: Compiled, what: str) -> DeviceError:
+    def _failure(self, exchange: Compiled, what: str) -> str:
         asked = "" if exchange.source.send is None else f" after {exchange.source.send!r}"
         heard = quoted(self.port.heard) if self.port.heard else "nothing"
-        return DeviceError(
+        return (
             f"{self.port.address} {what}{asked}. It sent {heard}. "
             "Check the instrument; `limen probe SPEC` shows the bytes going each way."
         )

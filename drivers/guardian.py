@@ -44,7 +44,7 @@ class _OpenLease:
             threading.Thread(target=os.close, args=[(self.flags or self.ports).pop()], daemon=True).start()
 
 
-def _watch(parent: int) -> dict[str, _OpenLease]:
+def _watch(parent: int, register: Register) -> dict[str, _OpenLease]:
     """Returns once the parent can fire no more, with each lease that it had open, by its token."""
     messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
     threading.Thread(target=_read, args=[os.dup(sys.stdin.fileno()), messages], daemon=True).start()
@@ -56,7 +56,7 @@ def _watch(parent: int) -> dict[str, _OpenLease]:
         except queue.Empty:
             if system.is_orphan(parent):
                 return leases
-            missed += bool(leases)
+            missed += any(register.dossier(token).marked for token in leases)
             continue
         if not data:
             return leases
@@ -100,7 +100,7 @@ def main() -> None:
     with contextlib.suppress(OSError):  # the parent may have died already
         os.write(sys.stdout.fileno(), b"ready\n")
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    leases = _watch(parent)
+    leases = _watch(parent, register)
 
     async def make_all_safe() -> None:
         jobs = [_make_safe(register.dossier(token), lease, parent, ending) for token, lease in leases.items()]

@@ -20,7 +20,8 @@ from limen.controller.spec.device import Plugin
 
 ENTRY_POINTS = "limen.drivers"
 START_S = 20.0  # the least time allowed for building a plug-in, and for opening it
-SAFE_S = 2.0  # after this, the safe state is tried on a second instance
+SAFE_S = 2.0  # the least time allowed for the safe state
+UNWIND_S = 0.05  # if a call is still blocked after this, the safe state is tried on a second instance
 GRACE_S = 0.5  # so that a plug-in which keeps to timeout_s itself reports in its own words
 
 
@@ -111,7 +112,7 @@ class PluginDriver(Driver):
         instance, self.touched = self._instance, True
 
         async def connect() -> str | None:
-            instance.built.result(0)
+            await asyncio.wrap_future(instance.built)
             await _awaited(instance.device.open(set_up=set_up))
             return None if (boot := instance.device.boot) is None else plain_text(boot)
 
@@ -133,7 +134,9 @@ class PluginDriver(Driver):
 
     async def make_safe(self, final: Mapping[str, Order]) -> None:
         instance = self._instance
-        timeout_s = SAFE_S if instance.is_busy else max(SAFE_S, self._call_s)
+        if instance.is_busy:  # a call that has been cancelled may need a moment to end
+            await asyncio.sleep(UNWIND_S)
+        timeout_s = 0 if instance.is_busy else max(SAFE_S, self._call_s)
         await instance.call(
             "its safe state", lambda: instance.device.make_safe(final=final or None), timeout_s, insist=True
         )

@@ -67,7 +67,7 @@ class Probe:
         await asyncio.wait([talk])
         await lease.switch_off()
         await lease.listen(hurried=True)
-        await lease.close()
+        await lease.leave_wire()
         await lease.release(settled=True)
         await self._lab.guardian.close()
         if lease.may_be_on:

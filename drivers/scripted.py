@@ -16,6 +16,7 @@ from limen.controller.spec.tables import is_overload
 from limen.controller.spec.templates import Condition, Value
 from limen.drivers.channel import Channel
 from limen.drivers.dialect import Compiled, Dialect
+from limen.drivers.framing import Message
 from limen.drivers.ports import serial
 from limen.drivers.ports.base import Port
 from limen.drivers.tracking import ReplyTracker
@@ -23,6 +24,7 @@ from limen.drivers.wired import SAFE_REPLY_S, Readings, Trace, Untagged
 
 HELLO_EVERY_S = 0.5
 KEEP_ALIVE_S = 0.5
+MOST_ROUNDS = 3  # further ones, of the safe state
 LISTEN_POLL_S = 0.02
 LONGEST_LISTEN = 3  # silences, after which a line that never falls silent is left unproven
 
@@ -190,8 +192,8 @@ class ScriptedInstrument(Untagged):
         """Reading a bus when no reply is due leaves an error in the instrument, so only a doubt is worth that."""
         return self.tracker.proof_due and self._open is not None and self._open.port.streams
 
-    async def prove(self) -> None:
-        await self._listen(self._channel, self.tracker.silence_s, last=False)
+    async def prove(self, silence_s: float) -> None:
+        await self._listen(self._channel, silence_s, last=False)
 
     async def prove_last(self, *, hurried: bool) -> None:
         channel, tracker = self._open, self.tracker
@@ -265,28 +267,42 @@ class ScriptedInstrument(Untagged):
         await self._stop_keeping()
         if self._table.is_sensor and not self._open:
             await self.open(set_up=False)
-        failures, self.tracker.resting = [], True
-        for exchange in self._safe:
-            try:
-                await self._insist(exchange)
-            except DeviceError as error:
-                failures.append(error)
-        if failures:
-            raise failures[0]
+        self.tracker.resting, memory = True, self.tracker.memory
+        # A late OK to another command could pass for the safe state's. Of one round more than are owed, one is its own.
+        if self._open:
+            self._open.discard()
+        for _ in range(1 + min(memory.unanswered, MOST_ROUNDS)):
+            if not await self._send_safe_state():
+                break
+        memory.unanswered = 0
         for order in final.values():
             await self._run(self._final, _known(order))
         if self._safe or (final and self._final):
             await self._channel.port.drain(SAFE_REPLY_S)
 
-    async def _insist(self, exchange: Compiled) -> None:
+    async def _send_safe_state(self) -> bool:
+        """Returns whether one of its replies could have been another command's."""
+        failures, replies = [], []
+        for exchange in self._safe:
+            try:
+                replies.append(await self._insist(exchange))
+            except DeviceError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        others = (*self._before, *self._after, *self._setup, *self._final, *self._keep_alive)
+        return any(other.reply and other.reply.fits(reply.data) for reply in replies if reply for other in others)
+
+    async def _insist(self, exchange: Compiled) -> Message | None:
         if exchange.until:
             await self._make(exchange, {})
-            return
+            return None
         self._channel.discard()
         timeout_s = exchange.source.timeout_s or min(exchange.timeout_s, SAFE_REPLY_S)
         answer = await self._channel.ask(exchange, {}, timeout_s)
         self._require(exchange, answer.values if answer else {})
         await asyncio.sleep(exchange.source.wait_s)
+        return answer
 
     async def _stop_keeping(self) -> None:
         keeper, self._keeper = self._keeper, None

@@ -19,6 +19,7 @@ from limen.drivers.ports.base import quoted
 PROOF_SHARE = 0.09  # of a run's time, so that with its last proof it stays within a tenth
 LEAST_SILENCE = 1.5  # times the slowest reply: one that is a step behind comes about one trial later
 JITTER_S = 0.02
+MANY_DIGITS = 4  # a measurement with so many is most unlikely to repeat by chance
 SILENCES_TO_WRITE_OFF = 2  # one could pass because the next reply is late as well
 
 
@@ -34,6 +35,7 @@ class ReplyTracker:
         self.patterns = [exchange.reply for exchange in replies if exchange.reply]
         self._burst = max((exchange.is_mistakable + exchange.followers for exchange in replies), default=0)
         self._timeout_s = max((exchange.timeout_s for exchange in replies), default=0.0)
+        self._names_its_run = any(field.name == "token" for pattern in self.patterns for field in pattern.fields)
         self._single, self._measured = len(self._untagged) == 1, measured
         self._tagged: tuple[Message, int] | None = None  # the last reply that named its step
         self._abandoned: Pattern | None = None
@@ -50,7 +52,7 @@ class ReplyTracker:
         self._repeats_are_rare = self._measured and self._single
         self.resting = False  # the safe state has been sent
         self._proven = False  # since the last reply
-        self.urgent = False  # the last reply is in question, and is not believed until the line is proven
+        self.urgent_s = 0.0  # the last reply is in question, and is not believed until after so much silence
         self.repeated = self._changed = self._exposed = bool(self.memory.unproven_from)
 
     def accept(self, exchange: Compiled, message: Message, step: int, latency_s: float) -> None:
@@ -63,14 +65,15 @@ class ReplyTracker:
         if exchange.is_tagged:
             self._mark()
             if "token" not in message.values:  # an earlier run had steps of the same numbers
-                self._tagged, self.urgent, self.heard_at = (message, step), owed_by_another_run, time.monotonic()
+                self._tagged, self.heard_at = (message, step), time.monotonic()
+                self.urgent_s = self.silence_s * owed_by_another_run
         elif exchange.is_mistakable or self._is_mistakable(message.data):
-            self._credit(zlib.crc32(message.data), step)
+            self._credit(message, step)
         elif exchange.proves:
             self._mark()
 
-    def _credit(self, checksum: int, step: int) -> None:
-        memory, self.heard_at = self.memory, time.monotonic()
+    def _credit(self, message: Message, step: int) -> None:
+        memory, self.heard_at, checksum = self.memory, time.monotonic(), zlib.crc32(message.data)
         if self._proven:
             memory.unproven_from, self._proven = 0, False
         if memory.owed:
@@ -82,8 +85,10 @@ class ReplyTracker:
         repeat = checksum == memory.last_reply
         self._changed |= (self.repeated and not repeat) or (self._exposed and not self._single)
         self.repeated |= repeat
-        suspicious = repeat and self._repeats_are_rare
-        self.urgent |= bool(step) and (suspicious or memory.overdue > 0)
+        if step and memory.overdue:
+            self.urgent_s = self.silence_s
+        elif step and repeat and self._repeats_are_rare:
+            self.urgent_s = self.silence_s if _has_many_digits(message) else self._least_silence_s
         memory.last_reply = checksum
 
     def _mark(self) -> None:
@@ -91,7 +96,8 @@ class ReplyTracker:
         memory = self.memory
         memory.owed = memory.overdue = memory.overdue_from = memory.unproven_from = self._written_off_from = 0
         memory.last_reply = None
-        self._proven = self.urgent = self.repeated = self._changed = self._exposed = False
+        self._proven = self.repeated = self._changed = self._exposed = False
+        self.urgent_s = 0.0
 
     def overhear(self, message: Message, *, is_alarm: bool = False) -> None:
         """Takes note of a message that no exchange awaited. An alarm is an error or a refusal."""
@@ -100,7 +106,10 @@ class ReplyTracker:
         if self._tagged and _contradicts(message, *self._tagged):
             self._report(self._tagged[1], data)
         is_reply = self._is_mistakable(data) or (is_alarm and self.may_be_behind)
-        if memory.owed and (is_reply or (self._abandoned and self._abandoned.fits(data))):
+        awaited = [self._abandoned] if self._abandoned else [] if self._untagged else self.patterns
+        was_awaited = any(pattern.fits(data) for pattern in awaited)
+        memory.unanswered -= was_awaited and memory.unanswered > 0
+        if memory.owed and (is_reply or was_awaited):
             memory.owed -= 1
             self._driver.woke_at = time.monotonic()
         elif not is_reply:
@@ -137,13 +146,19 @@ class ReplyTracker:
     def _is_mistakable(self, data: bytes) -> bool:
         return any(pattern.fits(data) for pattern in self._untagged)
 
-    def abandon(self, replies: int, pattern: Pattern | None = None) -> None:
-        """So many replies may still come that nobody awaits."""
+    def abandon(self, replies: int, pattern: Pattern | None = None, *, spoilt: bool = False) -> None:
+        """So many replies may still come that nobody awaits. If `spoilt`, an error or a garbled one came instead."""
         memory = self.memory
-        if replies:
-            memory.hung, memory.owed_at, self.heard_at = True, time.time(), time.monotonic()
-            memory.owed += replies if self._untagged else 0
-            self._abandoned = pattern or self._abandoned
+        if not replies:
+            return
+        memory.hung, memory.owed_at, self.heard_at = True, time.time(), time.monotonic()
+        memory.unanswered += replies
+        self._abandoned = pattern or self._abandoned
+        if spoilt and self.may_be_behind and memory.unproven_from:  # a sound reply after it would be one too many
+            memory.overdue, self._silences = memory.overdue + replies, 0
+            memory.overdue_from = memory.overdue_from or memory.unproven_from
+        elif self._untagged:
+            memory.owed += replies
 
     def assume_crash(self, *, awaiting: bool) -> None:
         """Nobody knows what was credited since the memory was saved. `awaiting` if a reply may have been awaited."""
@@ -169,7 +184,7 @@ class ReplyTracker:
     def owed_for_s(self) -> float:
         """How much longer it is worth waiting for a reply that is owed."""
         memory = self.memory
-        return self._late_s - max(time.time() - memory.owed_at, 0) if memory.owed else 0.0
+        return self._late_s - max(time.time() - memory.owed_at, 0) if memory.owed and not self._names_its_run else 0.0
 
     @property
     def silence_s(self) -> float:
@@ -194,7 +209,7 @@ class ReplyTracker:
     def last_silence_s(self, *, hurried: bool) -> float:
         """How long to listen when the run stops driving: in full after any doubt, and otherwise as earned."""
         memory = self.memory
-        if memory.unproven_from == UNKNOWN_STEP or memory.overdue or memory.surplus_from or self.urgent:
+        if memory.unproven_from == UNKNOWN_STEP or memory.overdue or memory.surplus_from or self.urgent_s:
             return self.silence_s
         if self._written_off_from:
             self.heard_at = time.monotonic()
@@ -206,12 +221,14 @@ class ReplyTracker:
         """Nothing has come since `heard_at`. That is a proof if it has lasted long enough, or is the `last` one."""
         memory = self.memory
         self._spent_s += 0 if memory.overdue else waited_s
-        if self._proven or memory.owed or not (last or time.monotonic() >= self.heard_at + self.silence_s):
+        silent_s = time.monotonic() - self.heard_at
+        was_urgent = 0 < self.urgent_s <= silent_s
+        if was_urgent:
+            self.urgent_s = 0.0
+            self._repeats_are_rare &= not self.repeated or memory.overdue > 0  # to prove each would cost too much
+        if self._proven or memory.owed or not (last or silent_s >= self.silence_s):
             return
-        if self.urgent and self.repeated and not memory.overdue:
-            self._repeats_are_rare = False  # that one was genuine, and proving each would cost too much
-        self._silences += self.urgent
-        self.urgent = False
+        self._silences += was_urgent
         if memory.overdue:
             if self._silences < SILENCES_TO_WRITE_OFF:
                 return
@@ -221,6 +238,10 @@ class ReplyTracker:
         self._proven, self.repeated, self._changed, self._exposed = True, False, False, False
         if last:
             memory.unproven_from = self._written_off_from = 0
+
+
+def _has_many_digits(message: Message) -> bool:
+    return any(len(str(value).replace(".", "").strip("-0")) >= MANY_DIGITS for value in message.values.values())
 
 
 def _contradicts(message: Message, earlier: Message, step: int) -> bool:

@@ -64,8 +64,8 @@ class Untagged(Instrument):
         """A stimulus may have been given, to which this sensor will speak though nobody listens."""
 
     @abstractmethod
-    async def prove(self) -> None:
-        """Listens for as long as a reply may take."""
+    async def prove(self, silence_s: float) -> None:
+        """Listens until the line has been silent for so long, or a reply too many has come."""
 
     @abstractmethod
     async def prove_last(self, *, hurried: bool) -> None: ...
@@ -122,8 +122,8 @@ class WiredDriver(Driver):
         readings = await (self._fire_and_sense(self._sensor, order) if self._sensor else self._stimulator.fire(order))
         try:
             for instrument in self._untagged:
-                if instrument.tracker.urgent:
-                    await instrument.prove()
+                if instrument.tracker.urgent_s:
+                    await instrument.prove(instrument.tracker.urgent_s)
         except NotDeliveredError as error:
             raise DeviceError(str(error)) from None  # the stimulus has been given
         return self._meaning(self._prepared | readings)
@@ -154,7 +154,7 @@ class WiredDriver(Driver):
             await instrument.clear()
         for instrument in self._untagged:
             if instrument.proof_due:
-                await instrument.prove()
+                await instrument.prove(instrument.tracker.silence_s)
 
     async def prove_line(self, *, hurried: bool) -> None:
         for instrument in self._untagged:

@@ -96,6 +96,7 @@ class ZmqInstrument(Instrument):
         self._driver, self._table, self._trace = driver, table, trace
         self._link: _Link | None = None
         self._boot_as_sent: object = None
+        self._greeting = False
         self.keeps_final_level = bool(table.send_safe)
         path = table.endpoint.removeprefix("ipc://")
         self.addresses = [table.endpoint if path == table.endpoint or path[0] == "@" else f"ipc://{path_address(path)}"]
@@ -114,11 +115,12 @@ class ZmqInstrument(Instrument):
         if not await link.until(_POLLOUT, link.wakeup.loop.time() + min(self._table.timeout_s, longest_s)):
             raise self._absence()
         self._driver.touched |= not self._table.is_sensor
-        if set_up and self._table.repeat_safe:
+        self._greeting = set_up and self._table.repeat_safe
+        if self._greeting:
             self._boot_as_sent = (await self._ask({"hello": True}, lambda reply: "step" not in reply)).get("boot")
             if not isinstance(self._boot_as_sent, str | int):
                 raise DeviceError(f"{self._table.endpoint} gave no boot id, so it is not repeat-safe. Mend the spec.")
-            self.boot = str(self._boot_as_sent)[:MAX_TEXT]
+            self.boot, self._greeting = str(self._boot_as_sent)[:MAX_TEXT], False
 
     def _absence(self) -> NotDeliveredError:
         return NotDeliveredError(f"Nothing is listening at {self._table.endpoint}. Start the instrument's program.")
@@ -176,7 +178,9 @@ class ZmqInstrument(Instrument):
     async def make_safe(self, final: Mapping[str, Order]) -> None:
         if not self._table.send_safe:
             return
-        if self._table.is_sensor and not self._link:
+        if self._greeting or (
+            self._table.is_sensor and not self._link
+        ):  # a late answer to hello would pass for its own
             await self.open(set_up=False)
         levels = {"final": {track: order.x for track, order in final.items()}} if final else {}
         reply = await self._ask({"safe": True, **levels}, lambda reply: reply.get("step") is None, SAFE_REPLY_S)

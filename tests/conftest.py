@@ -20,8 +20,14 @@ def _own_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _own_register(tmp_path_factory, monkeypatch):
+    """An output that one test leaves on is no concern of the next."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture(scope="session")
 def daemon(tmp_path_factory, _own_home):
     """Shared by the tests that neither kill nor configure it."""
-    with Daemon(tmp_path_factory.mktemp("runs")) as shared:
+    with Daemon(tmp_path_factory.mktemp("runs"), env={"XDG_STATE_HOME": str(tmp_path_factory.mktemp("own"))}) as shared:
         yield shared

@@ -1,9 +1,12 @@
 """Real processes for tests: the `limen` command and its daemon."""
 
+import contextlib
 import csv
+import hashlib
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -52,6 +55,87 @@ def exported(journal):
     text = io.StringIO()
     write_csv(History(Path(journal)), text)
     return list(csv.DictReader(io.StringIO(text.getvalue())))
+
+
+def records(journal):
+    return [json.loads(line) for line in Path(journal).read_bytes().splitlines()]
+
+
+def fitted(journal):
+    """The response of each step that the answer rests on."""
+    return {int(row["step"]): float(row["y"]) for row in exported(journal) if row["outcome"] == "observed"}
+
+
+def rechained(forged):
+    """A forger's journal, from the documented format alone. It has no signatures, since a forger has no key."""
+    head, lines = "", []
+    for record in forged:
+        kept = {key: value for key, value in record.items() if key not in ("hash", "signer", "signature")}
+        body = json.dumps(kept or {"a": 1})[:-1]
+        head = hashlib.sha256((head + body).encode()).hexdigest()
+        lines.append(f'{body},"hash":"{head}"}}\n')
+    return "".join(lines)
+
+
+def write_journal(path, events):
+    from datetime import UTC, datetime
+
+    from limen.controller.journal.records import encode
+
+    head, now = b"", datetime.now(UTC)
+    with Path(path).open("wb") as file:
+        for seq, event in enumerate(events, 1):
+            line, head, _ = encode(head, seq, now, event)
+            file.write(line)
+    return path
+
+
+@contextlib.contextmanager
+def foreground(folder, spec, name="r", **options):
+    """`limen run` in its own process. Yields the process, which has the path of its `journal`."""
+    arguments = ["run", spec_file(folder, spec), "--run", name, "--state-dir", folder, "--json"]
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*LIMEN, *arguments], **quiet | options) as process:
+        process.journal = Path(folder, f"{name}.jsonl")
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def children(pid):
+    return [int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in _children_of(task)]
+
+
+def _children_of(task):
+    with contextlib.suppress(OSError):  # the thread has ended
+        return (task / "children").read_text().split()
+    return []
+
+
+def process_state(pid):
+    """Its letter in /proc, or "Z" once it has ended."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    return "Z"
+
+
+def cut_power(process):
+    """Kills a process and its guardian at one moment."""
+    process.send_signal(signal.SIGSTOP)
+    for guardian in children(process.pid):
+        os.kill(guardian, signal.SIGKILL)
+    process.kill()
+    process.wait()
+
+
+def install_plugins(folder, source, entry_points):
+    """Returns the environment in which a module `lab`, with these entry points, is installed."""
+    (info := Path(folder, "lab-1.dist-info")).mkdir()
+    (info / "METADATA").write_text("Name: lab\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(entry_points)
+    Path(folder, "lab.py").write_text(source)
+    return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 class Daemon:

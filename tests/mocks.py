@@ -55,6 +55,7 @@ class Mock:
         self._folder = tempfile.TemporaryDirectory()
         self.path = Path(self._folder.name, "port")
         self._ending, self._plugging = threading.Event(), threading.RLock()
+        self._listening = threading.RLock()
         self.plugged = False
         self.plug()
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -79,6 +80,8 @@ class Mock:
             if self.plugged:
                 self.plugged = False
                 self._close()
+        with self._listening:  # the system keeps a descriptor open until a select on it has returned
+            pass
 
     def _serve(self):
         idle = 0  # looks that found nothing, since the end: what was sent before it is still obeyed
@@ -116,25 +119,25 @@ class Mock:
             if fault == "late":
                 self._ending.wait(self.late_s)
             elif fault == "held":
-                self._await_next_stimulus()
+                self.await_next_stimulus()
             elif fault == "chatter":
                 self.send(self._chatter)
             self._spoil(reply, fault)
             if fault == "echoed":
-                self._await_next_stimulus()
+                self.await_next_stimulus()
                 self.send(reply)
 
     def _spoil(self, reply, fault):
-        self.send(b"\xff" + reply[1:] if fault == "garbled" else reply)
+        self.send(reply[:2] + b"\xff" + reply[3:] if fault == "garbled" else reply)
         if fault == "doubled":
             self.send(reply)
 
-    def _await_next_stimulus(self):
+    def await_next_stimulus(self):
         self._ending.wait(self.late_s)
 
 
 class LineMock(Mock):
-    """Speaks lines on a pseudo-terminal. With `tagged` its reply names the step, and with `polled` it waits for READ."""
+    """Speaks lines on a pseudo-terminal. A `tagged` reply names its step, and a `polled` one waits for READ."""
 
     _chatter = b"debug: still here\n"
 
@@ -166,10 +169,11 @@ class LineMock(Mock):
 
     def _listen(self):
         """Adds what comes within a moment to the buffer."""
-        with contextlib.suppress(OSError, ValueError):
-            ready = select.select(self._watched() if self.plugged else [], [], [], 0.02 * (not self._ending.is_set()))[
-                0
-            ]
+        if not self.plugged:
+            self._ending.wait(0.005)
+            return
+        with self._listening, contextlib.suppress(OSError, ValueError):
+            ready = select.select(self._watched(), [], [], 0.02 * (not self._ending.is_set()))[0]
             with self._plugging:
                 if ready and self.plugged:
                     self._buffer += self._receive(ready)
@@ -194,7 +198,7 @@ class LineMock(Mock):
         line, _, self._buffer = self._buffer.partition(b"\n")
         return line.decode()
 
-    def _await_next_stimulus(self):
+    def await_next_stimulus(self):
         give_up_at = time.monotonic() + self.late_s
         while b"STIM" not in self._buffer and time.monotonic() < give_up_at and not self._ending.is_set():
             self._listen()
@@ -247,7 +251,7 @@ class SensorMock(LineMock):
         with contextlib.suppress(queue.Empty):
             self._answer(*self.triggers.get(timeout=0.02))
 
-    def _await_next_stimulus(self):
+    def await_next_stimulus(self):
         give_up_at = time.monotonic() + self.late_s
         while self.triggers.empty() and time.monotonic() < give_up_at and not self._ending.wait(0.002):
             pass

@@ -39,11 +39,22 @@ def check_track_end(state: RunState, ended: events.Ended) -> str | None:
     else:
         topics = ["width", "out_of_range"] if lane.spec.stop.width else ["out_of_range"]
         if ended.reason in [schedule.ENDINGS[topic] for topic in topics]:
-            return f"Why a track ended early was not recomputed. {writer(state.release)} can recompute it."
+            return f"why the track ended early was not recomputed. {writer(state.release)} can recompute it."
         allowed = []
     if ended.reason not in allowed:
         raise StateError(f"the track is said to end ({ended.reason:.200}), but after {lane.trials} trials it does not.")
     return None
+
+
+def check_pause(paused: events.Paused) -> None:
+    if paused.reason.partition(":")[0].strip().lower() in (
+        *schedule.ENDINGS,
+        "tracks",
+        "attempts",
+        "duration",
+        "stopped",
+    ):
+        raise StateError("a pause gives the reason of a run that has ended.")
 
 
 def check_seal(state: RunState, seal: events.Finished, time: datetime) -> str | None:
@@ -79,11 +90,12 @@ def _check_answers(state: RunState, estimates: list[Estimate]) -> str | None:
     note = None
     for lane, sealed in zip(state.lanes.values(), estimates, strict=True):
         if sealed == FAILED:
-            note = "The estimate failed when the run was sealed. Any note on the run seals it afresh."
+            now = lane.estimator()().describe(lane.spec.stimulus.unit)
+            note = f"the seal says that the estimate failed. The trials now give {now}. Any note seals the run afresh."
         elif not _is_recomputable(state, lane):
             note = (
-                "An earlier estimator or rule gave the sealed answer, so it was not recomputed. "
-                f"{writer(state.release)} can recompute it."
+                "an earlier estimator or rule gave this sealed answer, so it was not recomputed. "
+                f"{writer(state.release)} can recompute it, with the rule of that time."
             )
         else:
             again = lane.estimator()()

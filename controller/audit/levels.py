@@ -66,7 +66,7 @@ class LevelCheck:
         return schedule.level(lane, intent.advised)
 
     def _skip(self, state: RunState, intent: events.Intent, source: str) -> None:
-        why = f"they came from {source}. {writer(state.release)} can recompute them."
+        why = f"they came from {source}. {writer(state.release)} can recompute them with that."
         self._counts[why] += 1
         self._spans[why] = self._spans.get(why, (intent.step,))[0], intent.step
 

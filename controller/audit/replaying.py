@@ -52,15 +52,10 @@ class Auditor:
         self._head_at = 0
         self._added: list[str] = []
         self._last: Record | None = None
+        self._unsigned_seal = 0  # the line of the first, among the records of a format that has signatures
 
     def __iter__(self) -> Iterator[Record]:
         for record in self._reader:
-            if (record.signature or record.signer) and not signing.is_genuine(
-                record.signer, record.signature, self._reader.signed
-            ):
-                raise DamagedJournalError.at(
-                    record.seq, "its signature is false, so it or an earlier line was changed."
-                )
             if self._head_at and len(self._added) < MAX_LISTED:
                 self._added.append(_describe(record))
             if record.hash == self._head:
@@ -77,15 +72,29 @@ class Auditor:
             self._levels.check(state, event)
         elif isinstance(event, events.Observed) and state.intent and event.x != state.intent.x:
             if not state.lanes[state.intent.track].spec.stimulus.contains(event.x):
-                note = f"Step {event.step} was reported as given at {event.x}, outside the limits."
+                note = f"step {event.step} was reported as given at {event.x}, outside the limits."
         elif isinstance(event, events.Ended):
             note = endings.check_track_end(state, event)
         elif isinstance(event, events.Finished):
             note = endings.check_seal(state, event, record.time)
         elif isinstance(event, events.Upgraded):
             versions.check_release(state, event)
+        elif isinstance(event, events.Paused):
+            endings.check_pause(event)
         if note:
-            self._notes[note] = None
+            self._notes[f"Line {record.seq}: {note}"] = None
+        if isinstance(event, events.Finished | events.Paused | events.Interrupted):
+            self._note_signer(state, record)
+
+    def _note_signer(self, state: RunState, record: Record) -> None:
+        """limen signs whatever it finds when it seals a run again, so the earlier signatures matter too."""
+        if record.time < state.started:
+            self._notes["Some records are dated before the run began, so the clock was put back or is wrong."] = None
+        if not record.signer and state.format > 1 and isinstance(record.data, events.Finished):
+            self._unsigned_seal = self._unsigned_seal or record.seq
+        elif self._wanted_signer and record.signer != self._wanted_signer:
+            whose = f"are signed by another key, {record.signer}" if record.signer else "are not signed"
+            self._notes[f"Some earlier records {whose}. Your key vouches for them only as it later found them."] = None
 
     def _check_release(self, state: RunState, line: int) -> None:
         release = self._release = state.release
@@ -143,6 +152,11 @@ class Auditor:
             if signer != self._wanted_signer:
                 cause = f"its seal is signed by another key, {signer}." if signer else "its seal is not signed."
                 raise DamagedJournalError.at(self._reader.seq, f"{cause} Check that the key is the lab's.")
+            if self._unsigned_seal:
+                cause = (
+                    "this earlier seal is not signed, so the journal may have been rewritten before your key signed it."
+                )
+                raise DamagedJournalError.at(self._unsigned_seal, cause)
         return signer
 
     def _signed(self, signer: str | None) -> str:

@@ -30,7 +30,9 @@ def writer(record: events.Started | events.Upgraded) -> str:
 def check_release(state: RunState, record: events.Started | events.Upgraded) -> None:
     """Of a header once it is applied, and of an upgrade before."""
     named = tuple(int(part) for part in re.findall(r"[0-9]{1,9}", record.versions.get("limen", ""))[:3])
-    release = max(named, FIRST_TO_WRITE.get(record.format, ()), min(SHIPPED))
+    if named < FIRST_TO_WRITE.get(record.format, ()):
+        raise StateError(f"{writer(record)} did not write format {record.format}.")
+    release = max(named, min(SHIPPED))
     estimator, rules = SHIPPED[max(each for each in SHIPPED if each <= release)]
     if record.format < state.format or record.estimator < max(estimator, state.estimator):
         raise StateError(f"it claims an older format or estimator than {writer(record)} had.")

@@ -22,6 +22,7 @@ class AsyncClient(Methods):
 
     def __init__(self, endpoint: str | None = None, *, timeout_s: float = 30.0) -> None:
         self._line = Line(endpoint, timeout_s)
+        self._loops: dict[Loop, str] = {}  # with their runs. Python closes a loop that was left only some time later
 
     async def call(self, request: rpc.Request[T]) -> T:
         with Exchange(self._line, request) as exchange:
@@ -33,7 +34,10 @@ class AsyncClient(Methods):
             return exchange.result
 
     async def trials(self, run: str) -> AsyncIterator[Trial[Awaitable[Receipt]]]:
+        for earlier in [each for each, its_run in self._loops.items() if its_run == run]:
+            await self._end(earlier)
         loop = Loop()
+        self._loops[loop] = run
 
         async def tell(step: int, y: float, x: float | None, extra: Any, exposure: float | None) -> Receipt:
             return loop.told(await self.tell(run, step, y, x, extra, exposure, loop.holder))
@@ -42,6 +46,7 @@ class AsyncClient(Methods):
             try:
                 pending = loop.known or await self.ask(run, loop.holder)
             except FinishedError:
+                self._loops.pop(loop, None)
                 return
             except PausedError:
                 await asyncio.sleep(PAUSED_POLL_S)
@@ -49,12 +54,18 @@ class AsyncClient(Methods):
             try:
                 yield loop.begin(pending, tell)
             except GeneratorExit:
-                if loop.unused:
-                    with contextlib.suppress(LimenError):  # it then stays on record as perhaps given
-                        await self.hand_back(run, loop.unused, loop.holder)
+                await self._end(loop)
                 raise
 
+    async def _end(self, loop: Loop) -> None:
+        if loop in self._loops and loop.unused:
+            with contextlib.suppress(LimenError):  # the step then stays on record as perhaps given
+                await self.hand_back(self._loops[loop], loop.unused, loop.holder)
+        self._loops.pop(loop, None)
+
     async def aclose(self) -> None:
+        for loop in list(self._loops):
+            await self._end(loop)
         self._line.close()
 
     async def __aenter__(self) -> Self:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import IO
 
 from limen.controller.errors import DamagedJournalError, InputError
-from limen.controller.events import Intent
+from limen.controller.events import Intent, Started
+from limen.controller.journal import signing
 from limen.controller.journal.records import (
     ENDING,
     ENDING_BYTES,
@@ -25,6 +26,8 @@ from limen.controller.journal.records import (
 PROGRESS_RECORDS = 4096
 
 BLOCK_BYTES = 2**16
+# A step's write has at most so many records and, if it seals the run, so many bytes more for each track.
+RECORDS_OF_A_STEP, SEAL_BYTES, DISK_BLOCK_BYTES = 4, 2048, 4096
 
 _TIME = re.compile(rb',"time":"([^"\0]+)"')
 _STEP = re.compile(rb'"data":\{"step":(\d+)[,}]')
@@ -57,9 +60,9 @@ class Reader:
         self.seq = 0
         self.size = 0  # of the whole records
         self.torn = b""  # what a crash left of the last write
-        self.signed = b""  # the bytes that the latest signature is of
         self._wanted, self._progress, self._copy = records, progress, copy
         self._step = 0  # of the latest intent
+        self._tracks, self._longest = 1, 0  # of the lines after the header
 
     def __iter__(self) -> Iterator[Record]:
         with contextlib.nullcontext(self._copy) if self._copy else _opened(self.path) as file:
@@ -74,17 +77,28 @@ class Reader:
                 except UNDECODABLE as error:
                     cause = f"this limen can't read the record ({error}). A newer one may have written it."
                     raise DamagedJournalError.at(self.seq, cause) from None
-                if record.seq != self.seq:
-                    raise DamagedJournalError.at(self.seq, f"it is numbered {record.seq}.")
-                if record.signature:
-                    self.signed = self.head + line[: line.rfind(SIGNATURE)]
-                elif type(record.data) is Intent:
-                    self._step = record.data.step
+                self._check(record, line)
                 self.head = head
                 self.size += len(line)
                 if self._progress and not self.seq % PROGRESS_RECORDS:
                     self._progress(self.size)
                 yield record
+
+    def _check(self, record: Record, line: bytes) -> None:
+        if record.seq != self.seq:
+            raise DamagedJournalError.at(self.seq, f"it is numbered {record.seq}.")
+        if not 1 < record.time.year < 9999:
+            raise DamagedJournalError.at(self.seq, "no clock gives its time.")
+        if type(event := record.data) is Intent:
+            self._step = event.step
+        elif isinstance(event, Started):
+            self._tracks = len(event.rule_versions)
+        elif len(line) > self._longest:
+            self._longest = len(line)
+        if record.signature or record.signer:
+            signed = self.head + line[: line.rfind(SIGNATURE)]
+            if not signing.is_genuine(record.signer, record.signature, signed):
+                raise DamagedJournalError.at(self.seq, "its signature is false, so it or an earlier line was changed.")
 
     def _torn_write(self, line: bytes, head: bytes, file: IO[bytes]) -> bytes:
         """The rest of the file, if a crash or a power cut can have left it so. Otherwise the journal is damaged."""
@@ -92,7 +106,10 @@ class Reader:
             rest = line + file.read(MAX_LINE_BYTES)
             if len(rest) < MAX_LINE_BYTES and self._is_one_write(rest):
                 return rest
-            cause = "it has zeros in it, and later records follow. Restore the journal from a copy."
+            cause = (
+                "zeros have replaced more than a step's last write would explain. Restore the journal from a copy, "
+                "or, if the PC lost power during a long note or correction, cut the file before this line."
+            )
         elif line.endswith(b"\n") or len(line) == MAX_LINE_BYTES:
             cause = _why_unchained(line)
         elif line[:-1].endswith((ENDING % head)[:-1]):  # no crash leaves that
@@ -103,8 +120,12 @@ class Reader:
 
     def _is_one_write(self, rest: bytes) -> bool:
         """The records of one write have one time, and begin at most one step."""
-        return len(set(_TIME.findall(rest))) <= 1 and all(
-            int(step[:20]) <= self._step + 1 for step in _STEP.findall(rest)
+        most_zeros = DISK_BLOCK_BYTES + 2 * self._longest + SEAL_BYTES * self._tracks
+        return (
+            len(set(_TIME.findall(rest))) <= 1
+            and all(int(step[:20]) <= self._step + 1 for step in _STEP.findall(rest))
+            and all(int(seq[:20]) <= self.seq + RECORDS_OF_A_STEP + self._tracks for seq in _SEQ.findall(rest))
+            and rest.count(0) <= most_zeros
         )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import tempfile
+import time
 from pathlib import Path
 
 from limen.controller import system
@@ -29,14 +30,20 @@ class SigningKey:
             key = forms.load_pem_private_key(private.read_bytes(), None)
             if not isinstance(key, Ed25519PrivateKey):
                 raise ValueError("it is not an Ed25519 key")
-            if not self.public_file.exists():
-                public = key.public_key().public_bytes(forms.Encoding.PEM, forms.PublicFormat.SubjectPublicKeyInfo)
-                _create(self.public_file, public, 0o644)
+            self._publish(key.public_key().public_bytes(forms.Encoding.PEM, forms.PublicFormat.SubjectPublicKeyInfo))
         except (OSError, ValueError, TypeError, UnsupportedAlgorithm) as error:
             raise StorageError(
                 f"Can't use the signing key {private}: {error}. Restore it, or point LIMEN_KEYS at another folder."
             ) from None
         self._key, self.public = key, key.public_key().public_bytes_raw().hex()
+
+    def _publish(self, public: bytes) -> None:
+        """The public file of a key that was lost is kept, since it still checks the journals which that key signed."""
+        file = self.public_file
+        if file.exists() and file.read_bytes() != public:
+            file.rename(file.with_name(f"signing-until-{time.strftime('%Y%m%d-%H%M%S')}.pub"))
+        if not file.exists():
+            _create(file, public, 0o644)
 
     def sign(self, message: bytes) -> str:
         return self._key.sign(message).hex()

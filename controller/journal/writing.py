@@ -16,11 +16,11 @@ from limen.controller.journal.records import Encoded
 
 COPY_IN_MEMORY_BYTES = 2**17
 
-Stamp = tuple[int, int, int]
+Stamp = tuple[int, int, int, int]
 
 
 def _stamp(status: os.stat_result) -> Stamp:
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Journal:

@@ -1,11 +1,11 @@
 """A track's place in a run."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
-import structlog
 from msgspec.structs import replace
 
 from limen.controller.errors import SpecError
@@ -20,14 +20,14 @@ FAILED = Estimate(
     status="failed", message="The estimate failed, through a fault in limen or the rule. No trial is lost."
 )
 
-log = structlog.get_logger()
+log = logging.getLogger("limen")  # not structlog, which would print on standard output where no daemon has set it up
 
 
 def _estimator(lane: "Lane") -> Callable[[], Estimate]:
     """A fault in the maths must not keep a run from being stopped, made safe or listed."""
 
     def fail() -> Estimate:
-        log.exception("estimate failed", track=lane.name)
+        log.exception("The estimate of the track %r failed.", lane.name)
         return FAILED
 
     try:

@@ -83,7 +83,12 @@ class RunState:
         intent = self.intent
         if intent is None or (self.seal and not self.device):
             return None
-        return Pending(intent.step, intent.x, intent.track, self.lanes[intent.track].values, intent.advised is None)
+        values = self.lanes[intent.track].values
+        return Pending(intent.step, intent.x, intent.track, values, intent.advised is None, bool(self.holder))
+
+    def pending_for(self, holder: str) -> Pending | None:
+        pending = self.pending
+        return replace(pending, taken=False) if pending and holder == self.holder else pending
 
     def lane_of(self, step: int) -> Lane:
         return self._lanes[self.steps.track[step - 1]]

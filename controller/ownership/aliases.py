@@ -82,7 +82,7 @@ def _path_names(path: str) -> set[str]:
     found = {_dated(spelling.replace("/dev/tty.", "/dev/cu.")) for spelling in spellings}  # macOS has both
     with contextlib.suppress(OSError):
         if stat.S_ISCHR((status := file.stat()).st_mode) and not any("#" in name for name in found):
-            found.add(f"device {status.st_rdev}")
+            found.add(f"device {getattr(status, 'st_rdev', path)}")
     return found
 
 

@@ -123,7 +123,9 @@ class Guardian:
             os.close(pipe)
 
     async def close(self) -> None:
-        """With no lease open, the guardian exits as soon as its pipe closes."""
+        """With nothing to watch, the guardian exits as soon as its pipe closes."""
+        for token in list(self._watches):
+            self.forget(token)
         if self._beating:
             self._beating.cancel()
         if self._ready:

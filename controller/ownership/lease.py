@@ -208,9 +208,9 @@ class Lease(Connection):
         self.may_be_on = True
 
     def _mark(self) -> None:
-        self.dossier.save(self.entry, durably=True)
         self.dossier.mark(self.spec)
         self.entry.armed = True
+        self.dossier.save(self.entry, durably=True)
 
     def _inherit(self, past: Entry) -> None:
         """What the last owner knew of the instrument is still true, if no later one has used it."""
@@ -252,7 +252,7 @@ class Lease(Connection):
             self.last_stimulus, entry.fired_at = time.monotonic(), time.time()
 
     async def switch_off(self, final: Mapping[str, Order] | None = None) -> None:
-        """The first half of every ending: the safe state. `close` is the second."""
+        """The first half of every ending: the safe state. `leave_wire` is the second."""
         self.is_open, self._awaiting[0] = False, 1
         if not self.reached:
             await self.file(lambda: None)  # an opening that was cancelled may still be marking the dossier
@@ -266,11 +266,16 @@ class Lease(Connection):
             await self.take_wire()
             await self.make_safe(final)
 
-    async def close(self) -> None:
+    async def leave_wire(self) -> None:
+        """The guardian goes on watching for as long as the output may be on."""
+        guardian, token = self._lab.guardian, self.dossier.token
         try:
-            await self.leave_wire()
+            await super().leave_wire()
         finally:
-            self._lab.guardian.forget(self.dossier.token)
+            guardian.forget(token)
+        if self.may_be_on:
+            with contextlib.suppress(DeviceError):
+                await guardian.watch(token)
 
 
 def _await_wire(dossier: Dossier) -> None:

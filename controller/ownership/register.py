@@ -135,7 +135,7 @@ class Register:
 
     @classmethod
     def of_this_user(cls) -> "Register":
-        return cls(access.state_folder().absolute() / "instruments")
+        return cls(access.register_folder())
 
     def dossier(self, token: str) -> Dossier:
         return Dossier(self.folder, token)

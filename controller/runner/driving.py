@@ -68,7 +68,7 @@ class Driving:
         finally:
             self._resources.workers.driving -= 1
             control.enter(Phase.SECURING)
-            await lease.close()
+            await lease.leave_wire()
         halts = dict(control.halts)
         if Halt.STOP in halts or (self._over and not self._failure):
             await lease.release(settled=not self._recorder.failure)  # the next run may start once the seal shows
@@ -134,10 +134,18 @@ class Driving:
             log.error("perhaps not journalled", run=recorder.state.header.run, reply=self._stepper.last_reply)
             await recorder.assume(lambda state, _: found.about_the_output(state))
 
+    def _unproven(self) -> str:
+        if (step := self._lease.driver.unproven_from) > 0 and step < len(self._recorder.state.steps) - 1:
+            return f" The replies from step {step} on are not yet proven to be in step."
+        return ""
+
     def _closing(self, state: RunState, time: datetime, halts: dict[Halt, str]) -> Iterator[events.Event]:
         if self._over and not self._failure and (reason := schedule.run_end(state, time)):
             yield seal(state, reason)
         elif Halt.STOP in halts or (halts and not self._failure):
             yield from halted(state, halts)
         else:
-            yield events.Paused(self._failure or "paused: the clock was put back as the run's time ran out.")
+            yield events.Paused(
+                (self._failure and self._failure + self._unproven())
+                or "paused: the clock was put back as the run's time ran out."
+            )

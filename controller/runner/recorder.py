@@ -42,6 +42,12 @@ def nothing(state: RunState, time: datetime) -> Iterable[events.Event]:
     return ()
 
 
+def require_own_name(path: Path, run: str) -> None:
+    """A copy must not pass for its original, or drive the instrument beside it."""
+    if run != path.stem:
+        raise InputError(f"{path} is the journal of '{run}'. Give it that name again, or move it away.")
+
+
 class Recorder:
     """The state runs ahead of the disk only inside a commit, and `lock` is then held."""
 
@@ -78,8 +84,7 @@ class Recorder:
         journal = Journal(path)
         try:
             state = fold(reader := journal.reader())
-            if (run := state.header.run) != path.stem:  # a copy must not drive the instrument beside its original
-                raise InputError(f"{path} is the journal of '{run}'. Give it that name again, or move it away.")
+            require_own_name(path, state.header.run)
             refuse_later_versions(state)
             recorder = cls(journal, state, resources, taken_over=False)
             if repair := journal.follow(reader):

@@ -123,7 +123,7 @@ class Run:
             async with self.recorder.lock:
                 commands.require_waiting(self.state)
                 if self.state.holder is not None:
-                    return self.state.pending
+                    return self.state.pending_for(request.holder)
 
     async def _tell(self, request: rpc.Tell) -> Receipt:
         """The answer holds the next step, so whoever was handed this one is handed that one too."""
@@ -134,7 +134,7 @@ class Run:
         async with self.recorder.lock:
             state = self.state
             withheld = state.paused or (request.holder and request.holder != state.holder)
-            return Receipt(state.trials, None if withheld else state.pending)
+            return Receipt(state.trials, None if withheld else state.pending_for(request.holder))
 
     def begin_halt(self, why: Halt, by: str = "") -> asyncio.Task[None]:
         """No further stimulus begins once this returns, but for the one in hand after a pause."""

@@ -177,7 +177,7 @@ class Stepper:
         self._control.enter(Phase.PREPARING)
         await lease.listen(hurried=True)
         self._require_in_step()
-        await lease.close()
+        await lease.leave_wire()
         await asyncio.sleep(RETRY_PAUSE_S * self._failures)
 
     def _count_failure(self, reason: str) -> None:

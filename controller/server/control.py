@@ -30,12 +30,14 @@ def sole_owner(lock: Path, what: str) -> Iterator[None]:
         fd = system.open_locked(lock, os.O_RDWR | os.O_CREAT)
     except OSError as error:
         raise InputError(f"Can't use {what}: {error.strerror}. Choose another, or mend its permissions.") from None
-    if fd is None:
-        raise BusyError(f"Another limen daemon is already using {what}. Use that one, or stop it first.")
-    try:
+    with contextlib.ExitStack() as held:
+        if fd is not None:
+            held.callback(os.close, fd)
+        # The name is held too, since the file may be deleted.
+        if fd is None or (reservation := system.reserve(f"lock {os.path.realpath(lock)}")) is None:
+            raise BusyError(f"Another limen daemon is already using {what}. Use that one, or stop it first.")
+        held.enter_context(reservation)
         yield
-    finally:
-        os.close(fd)
 
 
 class _AllowedKeys:

@@ -47,7 +47,11 @@ async def answer(call: Call, frames: list[bytes]) -> bytes:
 
 
 def refusal(error: LimenError, identity: Id = None) -> bytes:
-    body = {"code": error.rpc_code, "message": str(error), "data": {"code": error.code}}
+    body = {
+        "code": error.rpc_code,
+        "message": str(error).encode(errors="backslashreplace").decode(),
+        "data": {"code": error.code},
+    }
     return msgspec.json.encode({"jsonrpc": "2.0", "id": identity, "error": body})
 
 

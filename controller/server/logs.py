@@ -54,7 +54,7 @@ def configure_logs(level: int = logging.INFO) -> None:
     renderer: structlog.typing.Processor = (
         structlog.dev.ConsoleRenderer()
         if sys.stderr.isatty()
-        else structlog.processors.JSONRenderer(lambda event, **_: msgspec.json.encode(event, enc_hook=repr).decode())
+        else structlog.processors.JSONRenderer(default=functools.partial(msgspec.to_builtins, enc_hook=repr))
     )
     logging.basicConfig(stream=_stderr())  # for asyncio and other libraries
     structlog.configure(

@@ -43,7 +43,8 @@ class Orphans:
     async def _adopt(self, journal: Path) -> None:
         try:
             state = await in_thread(_beginning, journal)
-            if state.device and state.phase != "running":  # or else another process has it
+            # Another process has a run that is still running, and a copy under another name is no run.
+            if state.device and state.phase != "running" and state.header.run == journal.stem:
                 driver = await in_thread(self._lab.make_driver, state.spec)
                 lease = Lease(self._lab, state.token, state.spec, driver, state.header.run, str(journal))
                 try:

@@ -19,7 +19,7 @@ from limen.controller.ownership import recovery
 from limen.controller.ownership.lease import Lease
 from limen.controller.runner import Recorder, Resources, Run
 from limen.controller.runner.phases import Halt
-from limen.controller.runner.recorder import nothing, now
+from limen.controller.runner.recorder import nothing, now, require_own_name
 from limen.controller.server import archive
 from limen.controller.server.instruments import Instruments
 from limen.controller.server.orphans import Orphans
@@ -128,7 +128,7 @@ class Runs:
 
         self.halt_all(Halt.STOP, by)
         stopped = await asyncio.gather(*(stop(run) for run in self._open.values() if run.state.device))
-        return stopped + [status for status in await self._unopened(self._unavailable) if status.unsafe]
+        return stopped + [status for status in (await self._unopened(self._unavailable)).values() if status.unsafe]
 
     async def _about_one(self, request: rpc.RunRequest[Any]) -> Any:
         name = request.run
@@ -254,12 +254,12 @@ class Runs:
     async def _list(self) -> list[Status]:
         """Oldest change first."""
         names = await in_thread(self._names_by_age)
-        found = {status.run: status for status in await self._unopened([x for x in names if x not in self._open])}
+        found = await self._unopened([name for name in names if name not in self._open])
         for name in [name for name in names if name not in found]:
             if run := self._open.get(name):
                 found[name] = await run.recorder.status()
             else:  # it has finished meanwhile
-                found |= {status.run: status for status in await self._unopened([name])}
+                found |= await self._unopened([name])
         return [found[name] for name in names if name in found]
 
     def _names_by_age(self) -> list[str]:
@@ -269,20 +269,21 @@ class Runs:
                 ages[path.stem] = path.stat().st_mtime_ns
         return sorted(ages, key=ages.__getitem__)
 
-    async def _unopened(self, names: Iterable[str]) -> list[Status]:
-        def survey(names: list[str]) -> list[Status]:
+    async def _unopened(self, names: Iterable[str]) -> dict[str, Status]:
+        def survey(names: list[str]) -> dict[str, Status]:
             register = self._resources.lab.register
             left_on = {recovery.live_output(each).journal for each in register.left_on()}
-            found = []
+            found = {}
             for name in names:
                 path = self._folder / f"{name}{SUFFIX}"
                 try:
                     if not (sealed := self._archive.sealed(path)) and name in self._unavailable:
-                        raise self._unavailable[name]
-                    found.append(sealed or archive.onlooker(path, register))
+                        raise self._unavailable[name].with_traceback(None)
+                    found[name] = status = sealed or archive.onlooker(path, register)
+                    require_own_name(path, status.run)
                 except (LimenError, OSError) as error:
                     if path.exists() and name not in self._opening:
-                        found.append(archive.unavailable(path, error, may_be_on=str(path) in left_on))
+                        found[name] = archive.unavailable(path, error, may_be_on=str(path) in left_on)
             return found
 
         return await self._resources.compute(survey, list(names))

@@ -60,7 +60,7 @@ def _connect(table: Serial, waiting: bytearray) -> serial.Serial:
 
         def keep_then_flush() -> None:
             with contextlib.suppress(OSError):
-                waiting.extend(os.read(link.fd or -1, MAX_BUFFER))
+                waiting.extend(os.read(vars(link)["fd"], MAX_BUFFER))
             flush()
 
         link._reset_input_buffer = keep_then_flush  # type: ignore[attr-defined]

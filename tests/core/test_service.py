@@ -1,7 +1,10 @@
 """Who may reach the daemon, and what it tells systemd."""
 
+import ctypes
+import errno
 import json
 import os
+import re
 import shutil
 import socket
 import stat
@@ -12,7 +15,8 @@ from pathlib import Path
 
 import pytest
 import zmq
-from harness import ROOT, Daemon, command, command_json
+from harness import ROOT, Daemon, children, command, command_json, until
+from mocks import LineMock, MessageMock
 from zmq.utils.monitor import recv_monitor_message
 
 import limen
@@ -93,3 +97,43 @@ def test_systemd_accepts_the_units(tmp_path, unit):
     subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", path], check=True)
     if unit == "limen.service":
         subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=25", path], check=True)
+
+
+def allowed_system_calls():
+    listing = subprocess.run(["systemd-analyze", "syscall-filter"], capture_output=True, text=True, check=True).stdout
+    groups = {
+        block.split()[0]: re.findall(r"^ +([^#\s]+)$", block, re.MULTILINE)
+        for block in re.findall(r"^@.*(?:\n .*)*", listing, re.MULTILINE)
+    }
+
+    def calls(name):
+        return {call for member in groups[name] for call in calls(member)} if name[0] == "@" else {name}
+
+    allowed = calls("@default")
+    for denies, names in re.findall(r"^SystemCallFilter=(~?)(.*)", (ROOT / "systemd/limen.service").read_text(), re.M):
+        named = {call for name in names.split() for call in calls(name)}
+        allowed = allowed - named if denies else allowed | named
+    return allowed
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_the_daemon_and_its_guardian_work_under_the_units_system_call_filter(tmp_path):
+    seccomp, refuse, allow = ctypes.CDLL("libseccomp.so.2"), 0x00050000 | errno.EPERM, 0x7FFF0000
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    rules = ctypes.c_void_p(seccomp.seccomp_init(refuse))
+    for name in allowed_system_calls():
+        if (number := seccomp.seccomp_syscall_resolve_name(name.encode())) >= 0:
+            assert seccomp.seccomp_rule_add(rules, allow, number, 0) == 0
+    with (
+        LineMock(respond=lambda n, x: int(x > 11)) as serial,
+        MessageMock(respond=lambda n, x: int(x > 11)) as messaging,
+        Daemon(tmp_path, "--group", preexec_fn=lambda: seccomp.seccomp_load(rules)) as daemon,
+    ):
+        sealed = daemon.settled(daemon.client.start(PLAIN | {"device": messaging.device()}).run)
+        assert (sealed.state, sealed.trials) == ("finished", 40)
+        daemon.client.start(PLAIN | {"device": serial.device(gap_s=600)})
+        until(lambda: serial.is_on)
+        for pid in (daemon.process.pid, *children(daemon.process.pid)):
+            assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+        daemon.kill()
+        until(lambda: not serial.is_on)

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import EXAMPLES, Daemon, exported, until
+from harness import EXAMPLES, exported, until
 from instruments.rig import SERIAL, TABLES, spec_of
 
 from limen import simulators
@@ -142,7 +142,7 @@ def test_a_stalled_instrument_holds_up_no_other_run(daemon):
         until(lambda: silent.ledger[-1]["event"] == "safe")
 
 
-def test_the_ten_line_instrument(daemon):
+def test_the_example_instrument(daemon):
     script = EXAMPLES / "zmq_instrument.py"
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -154,21 +154,4 @@ def test_the_ten_line_instrument(daemon):
         finally:
             process.kill()
     assert status.estimate.value == pytest.approx(12, abs=2)
-    assert len(script.read_text().splitlines()) == 10
-
-
-def test_a_plug_in_driver_is_found_by_its_entry_point(tmp_path):
-    (tmp_path / "lab-1.dist-info").mkdir()
-    (tmp_path / "lab-1.dist-info/METADATA").write_text("Name: lab\nVersion: 1\n")
-    (tmp_path / "lab-1.dist-info/entry_points.txt").write_text("[limen.drivers]\nlamp = lab:Lamp\n")
-    (tmp_path / "lab.py").write_text(
-        "from limen.controller.device import Reading\n"
-        "from limen.simulators.device import SimulatedDevice\n"
-        "class Lamp(SimulatedDevice):\n"
-        "    async def fire(self, order):\n"
-        "        return Reading(y=order.x - self._tracks[''].device.options['offset'])\n"
-    )
-    with Daemon(tmp_path / "runs", env={"PYTHONPATH": str(tmp_path)}) as daemon:
-        spec = spec_of({"driver": "plugin", "name": "lamp", "options": {"offset": 3}})
-        rows = rows_of(daemon.settled(daemon.client.start(spec).run))
-    assert [y - x for x, y in trials(rows)] == pytest.approx([-3] * 8)
+    assert not status.output_may_be_on

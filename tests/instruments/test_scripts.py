@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import os
 import re
 
 import msgspec
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from instruments.rig import FRAMES, REPEAT_SAFE, SERIAL, TABLES, ZMQ, device_for, order, puppet, spec_of
 
 from limen.controller.errors import DeviceError, SpecError
+from limen.controller.ownership import aliases
 from limen.controller.spec import Levels, parse_spec
 from limen.drivers.framing import CHECKSUMS, Frames, Lines
 from limen.drivers.messages import Command, Pattern
@@ -75,16 +77,21 @@ def test_spellings_of_one_port_share_a_claim(tmp_path):
     (tmp_path / "by-id").symlink_to(tmp_path / "tty")
 
     def claims(address):
-        key, table = ("resource", TABLES["visa"]) if "::" in address else ("port", SERIAL)
+        key, table = ("resource", TABLES["visa"]) if "::" in address and "//" not in address else ("port", SERIAL)
         key, table = ("endpoint", ZMQ) if address.startswith(("tcp", "ipc")) else (key, table)
-        return device_for(table | {key: address}).addresses
+        return aliases.names(device_for(table | {key: address}).addresses)
 
     groups = [
         [f"{tmp_path}/tty", f"{tmp_path}/by-id", f"{tmp_path}/.//tty", f"ASRL{tmp_path}/by-id::INSTR"],
         ["COM3", "com3", r"\\.\COM3", "ASRL3::INSTR"],
         ["socket://localhost:7", "rfc2217://127.0.0.1:7", "tcp://LOCALHOST:7", "TCPIP0::127.0.0.1::7::SOCKET"],
-        ["GPIB::23", "GPIB0::23::INSTR"],
-        ["usb:A1b2", "USB:a1B2"],
+        ["tcp://127.0.0.1:8", "tcp://127.1:08", "tcp://[::1]:8", "socket://0.0.0.0:8", "tcp://[::ffff:127.0.0.1]:8"],
+        ["TCPIP::127.0.0.1::INSTR", "TCPIP0::localhost::hislip0::INSTR", "TCPIP::127.0.0.1::5025::SOCKET"],
+        ["TCPIP::127.0.0.1::gpib0,5::INSTR"],
+        ["TCPIP::127.0.0.1::gpib0,6::INSTR"],
+        [f"ipc://{tmp_path}/socket", f"ipc://{os.path.relpath(tmp_path)}/socket"],
+        ["GPIB::23", "GPIB0::23::INSTR", "GPIB0::023"],
+        ["usb:A1b2", "USB:a1B2", "USB0::0x1AB1::0x04CE::A1B2::INSTR"],
     ]
     shared = [frozenset.intersection(*map(claims, group)) for group in groups]
     assert all(shared)

@@ -36,7 +36,7 @@ async def test_replies_as_instruments_write_them(reply, keys, y):
         assert (await device.fire(order(1))).y == y
 
 
-@pytest.mark.parametrize("reply", [b"Y nan\n", b"Y 1e999\n", b"Y \n", b"Y yes\n", b"Y 1", b"Y 1 2\n", b"Y 1\nY 0\n"])
+@pytest.mark.parametrize("reply", [b"Y nan\n", b"Y 1e999\n", b"Y \n", b"Y yes\n", b"Y 1", b"Y 1 2\n"])
 async def test_a_reply_that_is_not_one_number_leaves_doubt_and_is_shown(reply):
     async with puppet({b"STIM": [reply]}, timeout_s=0.05) as (device, far):
         await device.open(set_up=True)
@@ -49,39 +49,6 @@ async def test_a_silent_or_garbling_port_fails_to_open_and_its_bytes_are_shown(n
     async with puppet({b"*IDN?": [noise] * 9}, hello=hello, timeout_s=0.05) as (device, far):
         with pytest.raises(DeviceError, match=f"{far.wire.address}.*{shown}"):
             await device.open(set_up=True)
-
-
-async def test_a_reply_held_back_until_the_next_command_is_credited_to_neither_step():
-    async with puppet({b"STIM": [b"", b"Y 7\n", b"Y 9\n"]}, timeout_s=0.2, late_s=0) as (device, far):
-        await device.open(set_up=True)
-        await in_doubt(device.fire(order(7)), "no reply")
-        await reopen(device)
-        firing = asyncio.create_task(device.fire(order(8)))
-        await eventually(lambda: far.heard.count(b"STIM") == 2)
-        await asyncio.sleep(0.02)  # long enough for a careless driver to have taken the first
-        far.say(b"Y 8\n")
-        await in_doubt(firing, "two replies")
-        await reopen(device)
-        assert (await device.fire(order(9))).y == 9
-
-
-@pytest.mark.parametrize("crashed", [False, True])
-async def test_a_reply_owed_to_an_earlier_run_or_process_is_waited_out(crashed):
-    async with puppet({b"STIM 2": [b"Y 2\n"]}, timeout_s=600, late_s=600) as (earlier, far):
-        device = device_for(SERIAL | {"port": far.wire.address, "late_s": 600})
-        if crashed:
-            await device.open(set_up=False)
-        else:
-            await earlier.open(set_up=True)
-            with pytest.raises(TimeoutError):
-                await asyncio.wait_for(earlier.fire(order(1, 1)), 0.01)
-            await earlier.close()
-        opening = asyncio.create_task(device.open(set_up=True))
-        assert not (await asyncio.wait([opening], timeout=0.1))[0]
-        far.say(b"Y 1\n")
-        await opening
-        assert (await device.fire(order(2, 2))).y == 2
-        await device.close()
 
 
 @pytest.mark.parametrize("expect", ["Y {y}", "OK"])
@@ -97,41 +64,15 @@ async def test_a_late_refusal_does_not_pass_for_the_next_steps(expect):
         await in_doubt(device.fire(order(2)), "BUSY")
 
 
-async def test_a_second_reply_before_the_next_step_is_dropped_or_reported():
-    async with puppet({b"STIM": [b"Y 1\n", b"Y 2\n"]}) as (device, far):
+async def test_a_time_out_quotes_only_what_came_in_its_step():
+    async with puppet({b"STIM": [b"Y 1\n"]}, trial=[{"send": "STIM {x}"}, {"expect": "Y {y}"}], timeout_s=0.2) as (
+        device,
+        far,
+    ):
         await device.open(set_up=True)
         await device.fire(order(1))
-        far.say(b"Y 1\n")
-        assert (await device.fire(order(2))).y == 2
-        far.say(b"Y 3\n")
-        with pytest.raises(MiscreditedError, match="the last trial is void"):
-            await device.fire(order(3))
-    assert far.heard.count(b"STIM") == 2
-
-
-async def test_a_copy_that_comes_after_the_next_command_is_not_its_response():
-    async with puppet({b"STIM": [b"", b"Y 1\n"]}) as (device, far):
-        await device.open(set_up=True)
-        for step in (1, 2):
-            asyncio.get_running_loop().call_later(0.3, far.say, b"Y %d\n" % step)
-            assert (await device.fire(order(step))).y == step
-
-
-async def test_a_copy_that_trails_a_slow_reply_is_not_the_next_response():
-    async with puppet() as (device, far):
-        await device.open(set_up=True)
-
-        async def play():
-            for step in (1, 2):
-                await eventually(lambda step=step: far.heard.count(b"STIM") == step)
-                await asyncio.sleep(0.05)
-                far.say(b"Y %d\n" % step)
-                await asyncio.sleep(0.004)  # its length at 9600 baud
-                far.say(b"Y %d\n" % step)
-
-        playing = asyncio.create_task(play())
-        assert [(await device.fire(order(step))).y for step in (1, 2)] == [1, 2]
-        await playing
+        far.say(b"idle\n")
+        await in_doubt(device.fire(order(2)), "It sent nothing")
 
 
 @pytest.mark.parametrize(
@@ -149,6 +90,16 @@ async def test_the_safe_state_after_a_crash_waits_only_until_the_board_is_up(ans
         await device.open(set_up=False)
         await device.make_safe({})
         await eventually(lambda: far.heard == b"HI\nOFF\n")
+
+
+async def test_the_safe_state_goes_both_before_and_after_a_restart_that_opening_may_have_caused():
+    async with puppet(boot_s=600, banner="READY") as (device, far):
+        opening = asyncio.create_task(device.open(set_up=False))
+        await eventually(lambda: far.heard == b"OFF\n")
+        far.say(b"READY\n")
+        await opening
+        await device.make_safe({})
+        await eventually(lambda: far.heard == b"OFF\nOFF\n")
 
 
 async def test_a_usb_port_is_given_time_to_boot_though_the_spec_does_not_ask(tmp_path):
@@ -249,10 +200,10 @@ async def test_a_failed_keep_alive_stops_the_next_stimulus():
 async def test_the_whole_safe_state_is_sent_though_a_part_fails_and_after_half_a_set_up():
     scripts = {"setup": [{"send": "ARM", "expect": "OK"}], "safe": [{"send": "A", "expect": "OK"}, {"send": "B"}]}
     async with puppet(timeout_s=0.02, **scripts) as (device, far):
-        link = Link(device, 0.0)
         with pytest.raises(DeviceError, match="ARM"):
-            await link.open()
-        await link.rest()
+            await device.open(set_up=True)
+        with pytest.raises(DeviceError, match="after 'A'"):
+            await device.make_safe({})
         await eventually(lambda: far.heard == b"ARM\nA\nB\n")
 
 

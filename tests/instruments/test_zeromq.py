@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import tempfile
+import time
 
 import pytest
 import zmq
@@ -37,13 +38,20 @@ async def trial(device, socket, *replies, **more):
 
 
 @pytest.mark.parametrize("kind", [zmq.REP, zmq.ROUTER])
-async def test_a_plain_instrument_gets_three_keys_and_nothing_else(kind):
+async def test_a_plain_instrument_gets_its_step_and_a_deadline_and_nothing_else(kind):
+    began = time.time()
     async with bound(kind) as (device, socket):
         request, reading = await trial(device, socket, {"step": 7, "y": True, "x": 9.8, "rt": 0.4, "raw": [1]})
         await device.make_safe({})
         assert not await socket.poll(10)
+    assert began + 1.99 < request.pop("deadline") < time.time() + 2.01
     assert request == {"run": "r", "step": 7, "x": 9.84}
     assert (reading.y, reading.x, reading.extra) == (1, 9.8, {"rt": 0.4})
+
+
+async def test_the_deadline_can_be_left_out():
+    async with bound(zmq.REP, send_deadline=False) as (device, socket):
+        assert (await trial(device, socket, {"step": 7, "y": 1}))[0] == {"run": "r", "step": 7, "x": 9.84}
 
 
 async def test_replies_to_other_steps_are_passed_over():

@@ -1,13 +1,11 @@
-from datetime import UTC, datetime
-
 import pytest
+from harness import write_journal
 from switch.published import NEYER
 
 import limen
 from limen.controller import events
 from limen.controller.export import write_csv
 from limen.controller.history import History
-from limen.controller.journal import Journal
 from limen.controller.machine.header import header
 from limen.controller.reanalysis import initial_rows
 from limen.controller.spec import parse_spec
@@ -22,14 +20,10 @@ SPEC = {
 
 def journalled(path, spec, trials, later=()):
     """Each trial is x, y, its track, and whether it is a catch trial."""
-    journal, records = Journal(path, create=True), [header("run", parse_spec(spec), "")]
+    records = [header("run", parse_spec(spec), "")]
     for step, (x, y, track, catch) in enumerate(trials, 1):
         records += [events.Intent(step, x, None if catch else x, track), events.Observed(step, x, y)]
-    for event in [*records, *later]:
-        journal.add(event, datetime.now(UTC))
-    journal.flush()
-    journal.close()
-    return path
+    return write_journal(path, [*records, *later])
 
 
 def test_a_journal_and_its_export_are_fitted_without_void_and_catch_trials(tmp_path):

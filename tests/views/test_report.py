@@ -191,7 +191,7 @@ def test_a_long_run_stays_small(tmp_path):
         record(events.Observed(step, intent.x, y) if step % 4 else events.Voided(step, "rejected"))
         if step == 6_000:
             record(events.Noted("halfway", "ann"))
-    (tmp_path / "long.jsonl").write_bytes(b"".join(line for line, _ in lines))
+    (tmp_path / "long.jsonl").write_bytes(b"".join(line for line, *_ in lines))
     assert write_report(tmp_path / "long.jsonl", tmp_path / "long.html").ok
     page = (tmp_path / "long.html").read_text("utf-8")
     assert len(page) < 200_000

@@ -29,6 +29,15 @@ def is_journal(name: str) -> bool:
     return name.endswith(".jsonl")
 
 
+def journal_folder(folder: Path) -> Path:
+    """A status names its journal, so the folder's name must be text."""
+    try:
+        str(resolved := folder.resolve()).encode()
+    except UnicodeError:
+        raise InputError(f"The name of the folder {folder} is not UTF-8. Rename it, or choose another.") from None
+    return resolved
+
+
 def laboratory() -> "Laboratory":
     from limen.controller.ownership.lease import Laboratory
     from limen.drivers import GUARDIAN
@@ -41,7 +50,7 @@ def in_process(folder: Path, instruments: Path | None = None) -> contextlib.Abst
     from limen.controller.server.embedded import embedded
     from limen.controller.server.instruments import Instruments
 
-    return embedded(folder.resolve(), laboratory(), Instruments(instruments))
+    return embedded(journal_folder(folder), laboratory(), Instruments(instruments))
 
 
 @contextlib.contextmanager

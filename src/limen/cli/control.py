@@ -14,6 +14,7 @@ from limen.controller.errors import InputError
 from limen.controller.status import Status, Value
 
 StepArgument = Annotated[int, typer.Argument(help="The step's number.", show_default=False)]
+HolderOption = Annotated[str, typer.Option(help="An id that your script chooses anew each time it starts.")]
 GivenOption = Annotated[float | None, typer.Option(help="The level really given, if it differed.")]
 
 _STILL_HALTING = "The instrument has not yet taken its safe state, so the output may still be on. Check it now."
@@ -41,7 +42,9 @@ def list_(endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     with Client(endpoint) as client:
         runs = client.list()
     views.show_runs(runs, as_json)
-    raise typer.Exit(any(status.unsafe for status in runs))
+    listed = {status.journal for status in runs}
+    safety.warn(others := [output for output in safety.on_record() if output.journal not in listed])
+    raise typer.Exit(bool(others) or any(status.unsafe for status in runs))
 
 
 def status(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
@@ -126,14 +129,18 @@ def resolve(
     as_json: JsonFlag = False,
 ) -> None:
     """Say what became of a step in doubt."""
+    if not (note or as_json) and sys.stdin and sys.stdin.isatty():
+        note = typer.prompt("Why? How do you know?", default="", show_default=False, prompt_suffix=" ", err=True)
     with reach(run, endpoint) as (session, name):
         views.conclude(session.resolve(name, step, outcome, y, note, by, x), as_json, run)
 
 
-def ask(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
+def ask(
+    run: RunArgument, holder: HolderOption = "", endpoint: EndpointOption = None, as_json: JsonFlag = False
+) -> None:
     """Show a manual run's next level."""
     with reach(run, endpoint) as (session, name):
-        pending = session.ask(name)
+        pending = session.ask(name, holder)
     print_json(pending) if as_json else print(printable(views.describe_pending(pending)))
 
 
@@ -144,12 +151,13 @@ def tell(
     x: GivenOption = None,
     extra: Annotated[list[str] | None, typer.Option(help="A further column; repeatable.", metavar="NAME=VALUE")] = None,
     exposure: Annotated[float | None, typer.Option(help="The counting time, if it differed.")] = None,
+    holder: HolderOption = "",
     endpoint: EndpointOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Record the response to a manual run's step."""
     with reach(run, endpoint) as (session, name):
-        receipt = session.tell(name, step, y, x, extra_columns(extra or []), exposure)
+        receipt = session.tell(name, step, y, x, extra_columns(extra or []), exposure, holder)
     following = f"Next: {views.describe_pending(receipt.pending)}." if receipt.pending else "No step follows."
     print_json(receipt) if as_json else print(printable(f"Recorded trial {receipt.trials}. {following}"))
 

@@ -9,6 +9,7 @@ import typer
 from limen.cli import views
 from limen.cli.connection import ByOption, operator, reach
 from limen.cli.output import EndpointOption, JsonFlag, console, print_json, printable
+from limen.controller import access
 
 if TYPE_CHECKING:
     from limen.controller.ownership.recovery import LiveOutput
@@ -59,6 +60,8 @@ def retry_all(switched_off_by: str | None = None) -> list["LiveOutput"]:
 
 def on_record(journal: Path | None = None) -> list["LiveOutput"]:
     """What the register says is left on, by one journal's run or by any. It touches no instrument."""
+    if not any(access.register_folder().glob("*.on")):  # which saves loading the rest
+        return []
     from limen.controller.ownership.recovery import live_output
     from limen.controller.ownership.register import Register
 

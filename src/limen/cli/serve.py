@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from limen.cli.connection import InstrumentsOption, laboratory
+from limen.cli.connection import InstrumentsOption, journal_folder, laboratory
 from limen.cli.output import EndpointOption, JsonFlag, print_json
 from limen.controller import access, system
 
@@ -27,7 +27,7 @@ def serve(
 
     os.umask(0o007 if group else 0o077)  # the socket's mode follows it
     configure_logs()
-    folder = (state_dir or access.state_folder() / "runs").resolve()
+    folder = journal_folder(state_dir or access.state_folder() / "runs")
 
     def ready(bound: str) -> None:
         if as_json:

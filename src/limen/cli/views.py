@@ -19,6 +19,7 @@ _LABEL_WIDTH = 11
 def describe_pending(pending: Pending, unit: str = "") -> str:
     remarks = [pending.track, *(f"{key} = {value}" for key, value in pending.values.items())]
     remarks.append("catch trial" if pending.catch else "")
+    remarks.append("which a script has been handed, and may have given" if pending.taken else "")
     return ", ".join([f"step {pending.step} at {level(pending.x, unit)}", *filter(None, remarks)])
 
 

@@ -1,11 +1,11 @@
 """Cuts, changes and forgeries of a real journal."""
 
-import hashlib
 import json
+import os
 from pathlib import Path
 
 import pytest
-from harness import Daemon, command, command_json
+from harness import Daemon, command, command_json, rechained, spec_file
 from hypothesis import given, settings
 from strategies import mutations
 
@@ -13,8 +13,6 @@ from limen.controller.audit import replay
 from limen.controller.errors import DamagedJournalError
 from limen.controller.history import History, fold
 from limen.controller.journal import Reader, lines_after
-from limen.controller.runner import Recorder
-from limen.controller.runner.disk import Disk
 
 SPEC = {
     "target": {"p": 0.5},
@@ -28,24 +26,14 @@ SPEC = {
 def whole(daemon):
     client = daemon.client
     client.start(SPEC, "whole")
-    for trial in client.trials("whole"):
-        trial.tell(trial.x > 11, extra={"code": "é"})
+    while pending := client.status("whole").pending:
+        client.tell("whole", pending.step, pending.x > 11, extra={"code": "é"})
     return Path(client.status("whole").journal).read_bytes()
 
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("journal") / "whole.jsonl"
-
-
-def rechained(records):
-    """A forger's journal, from the documented format alone."""
-    head, lines = "", []
-    for record in records:
-        body = json.dumps({key: value for key, value in record.items() if key != "hash"})[:-1]
-        head = hashlib.sha256((head + body).encode()).hexdigest()
-        lines.append(f'{body},"hash":"{head}"}}\n')
-    return "".join(lines)
 
 
 def parsed(data):
@@ -89,7 +77,7 @@ def test_a_daemon_finishes_each_cut_journal_at_the_same_levels(whole, tmp_path):
 def test_any_changed_byte_fails_replay_and_names_its_line(whole, path):
     for index in range(len(whole)):
         changed = bytearray(whole)
-        changed[index] ^= 1 << index % 8
+        changed[index] = (changed[index] ^ 1 << index % 8) or 1  # a zero may be a power cut's
         path.write_bytes(changed)
         verdict, line = replay(path), whole.count(b"\n", 0, index) + 1
         assert not verdict.ok and f"line {line}:" in verdict.message, index
@@ -120,7 +108,7 @@ def test_a_cut_end_is_called_unsealed_and_fails_against_the_noted_head(whole, pa
         (3, {"y": 2.0}, 3, "0 or 1"),
         (5, {"step": 1}, 5, "not awaiting"),
         (4, {"step": 1}, 4, "can't begin"),
-        (11, {"estimator": 0}, 11, "knows no estimator"),
+        (-1, {"estimator": 0}, -1, "claims estimator 0"),
         (1, {"format": 99}, 1, "Upgrade limen"),
     ],
 )
@@ -128,6 +116,7 @@ def test_a_forgery_under_correct_hashes_fails_replay(whole, path, line, change, 
     records = parsed(whole)
     path.write_text(rechained(records))
     assert replay(path).ok
+    line, failing = (len(records) if number < 0 else number for number in (line, failing))
     records[line - 1]["data"] |= change
     path.write_text(rechained(records))
     verdict = replay(path)
@@ -141,7 +130,7 @@ def test_a_forged_answer_fails_replay_and_other_last_bits_do_not(whole, path):
     assert replay(path).ok
     records[-1]["data"]["status"]["estimate"] |= {"status": "ok", "value": 3.0}
     path.write_text(rechained(records))
-    assert "sealed answer" in replay(path).message
+    assert "the seal describes another run" in replay(path).message
 
 
 def test_any_record_is_read_or_cleanly_refused(whole, path):
@@ -181,6 +170,57 @@ def test_one_damaged_journal_keeps_no_other_from_being_served(whole, tmp_path):
 
 def test_a_journal_has_one_writer(daemon):
     journal = Path(daemon.client.start(SPEC).journal)
-    with pytest.raises(Exception, match="Another limen process") as refusal:
-        Recorder.open(journal, Disk())
-    assert refusal.value.code == "busy"
+    assert command_json("note", journal, "hello", check=1)["error"]["code"] == "busy"
+    journal.with_name("copy").write_bytes(journal.read_bytes())
+    journal.with_name("copy").replace(journal)
+    assert command_json("note", journal, "hello", check=1)["error"]["code"] == "busy"
+
+
+def test_zeros_anywhere_in_the_last_write_leave_the_records_before_it(whole, path):
+    lines = whole.splitlines(keepends=True)
+    synced, write = b"".join(lines[:4]), b"".join(lines[4:6])
+    for start in range(0, len(write), 7):
+        for size in (1, 50, 4096):
+            zeros = bytes(min(size, len(write) - start))
+            path.write_bytes(synced + write[:start] + zeros + write[start + len(zeros) :])
+            state = fold(reader := Reader(path))
+            assert reader.torn and state.trials == (1 if start < len(lines[4]) else 2), (start, size)
+
+
+def test_zeros_in_records_that_were_synced_are_damage(whole, path):
+    lines = whole.splitlines(keepends=True)
+    for start in range(len(lines[0]), len(b"".join(lines[:6])), 11):
+        for size in (1, 300):
+            path.write_bytes(whole[:start] + bytes(size) + whole[start + size :])
+            with pytest.raises(DamagedJournalError, match="zeros"):
+                History(path)
+
+
+def test_zeros_that_have_replaced_many_steps_at_the_end_are_damage(daemon, path):
+    run = daemon.client.start(SPEC | {"device": {"driver": "simulated"}, "stop": {"trials": 30}}).run
+    *lines, seal = Path(daemon.settled(run).journal).read_bytes().splitlines(keepends=True)
+    for kept, ending in ((11, b""), (len(lines) - 9, seal)):
+        path.write_bytes(b"".join(lines[:kept]) + bytes(len(b"".join(lines[kept:]))) + ending)
+        assert "zeros" in replay(path).message
+
+
+def test_a_step_whose_outcome_a_power_cut_tore_is_in_doubt(tmp_path):
+    spec = spec_file(tmp_path, SPEC | {"device": {"driver": "simulated"}})
+    journal = Path(command_json("run", spec, "--run", "r", "--state-dir", tmp_path)["journal"])
+    lines = journal.read_bytes().splitlines(keepends=True)
+    torn = bytes(100) + b"".join(lines[4:6])[100:]
+    journal.write_bytes(b"".join(lines[:4]) + torn)
+    status = command_json("run", journal, check=1)
+    assert (status["state"], status["trials"], status["pending"]["step"]) == ("in_doubt", 1, 2)
+    assert journal.with_suffix(".jsonl.torn").read_bytes() == torn + b"\n" and replay(journal).ok
+
+
+def test_a_finished_journal_that_is_damaged_later_is_listed_as_damaged(whole, tmp_path):
+    (journal := tmp_path / "whole.jsonl").write_bytes(whole)
+    os.mkfifo(tmp_path / "pipe.jsonl")
+    with Daemon(tmp_path) as daemon:
+        assert [status.state for status in daemon.client.list()] == ["finished"]
+        for spoilt in (whole.replace(b'"y":0.0', b'"y":1.0', 1), b"", b"hello\n"):
+            journal.write_bytes(spoilt)
+            [status] = daemon.client.list()
+            assert (status.state, status.estimate) == ("damaged", None) and "line" in status.reason
