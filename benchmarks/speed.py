@@ -10,9 +10,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from timing import commands, journals, load, rules, steps
+from timing import commands, journals, load, rules, safety, steps
 
-PARTS = {"rules": rules, "steps": steps, "journals": journals, "load": load, "commands": commands}
+PARTS = {"rules": rules, "steps": steps, "journals": journals, "load": load, "safety": safety, "commands": commands}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

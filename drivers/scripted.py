@@ -157,8 +157,10 @@ class ScriptedInstrument(Untagged):
             self.boot = str(readings["boot"])
 
     async def _keep(self, channel: Channel, exchange: Compiled) -> None:
+        sent_at = time.monotonic()
         while True:
-            await asyncio.sleep(exchange.source.wait_s or KEEP_ALIVE_S)
+            await asyncio.sleep(sent_at + (exchange.source.wait_s or KEEP_ALIVE_S) - time.monotonic())
+            sent_at = time.monotonic()
             if exchange.reply or self._table.echo or not channel.port.streams:
                 async with self._turn:
                     self._require(exchange, await channel.exchange(exchange, {}))

@@ -33,7 +33,7 @@ def daemon(folder):
     """Yields a client, with the daemon's `process` and `endpoint` attached."""
     folder.mkdir(exist_ok=True)
     command = [*LIMEN, "serve", "--state-dir", folder, "--endpoint", f"ipc://{folder}/control", "--json"]
-    environment = os.environ | {"XDG_STATE_HOME": str(folder)}
+    environment = os.environ | {"XDG_STATE_HOME": str(folder), "LIMEN_KEYS": str(folder / "keys")}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as process:
         try:
             endpoint = json.loads(process.stdout.readline())["endpoint"]
@@ -99,4 +99,4 @@ def zmq_instrument(folder):
     endpoint = f"ipc://{folder}/instrument"
     with _process(_serve_messages, endpoint), zmq.Context() as context, context.socket(zmq.REQ) as socket:
         socket.connect(endpoint)
-        yield {"driver": "zmq", "endpoint": endpoint}, socket
+        yield {"driver": "zmq", "endpoint": endpoint, "send_safe": False}, socket

@@ -15,11 +15,13 @@ SPAN_S = 5
 
 
 def _usage(process):
-    """CPU seconds and resident megabytes."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK"), int(fields[23]) * os.sysconf(
-        "SC_PAGESIZE"
-    ) / 1e6
+    """CPU seconds and resident megabytes, with its guardian's."""
+    guardians = [
+        pid for task in Path(f"/proc/{process.pid}/task").iterdir() for pid in (task / "children").read_text().split()
+    ]
+    stats = [Path(f"/proc/{pid}/stat").read_text().split() for pid in (process.pid, *guardians)]
+    ticks, pages = sum(int(fields[13]) + int(fields[14]) for fields in stats), sum(int(fields[23]) for fields in stats)
+    return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def _idle(client, when):

@@ -1,6 +1,7 @@
 """What the runs of one process share."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,11 +14,16 @@ TURNS = 4
 # Threads that may compute at once for a request. The loop waits its turn for the interpreter behind each of them.
 COMPUTING = 3
 
+
 T = TypeVar("T")
 
 
 class Resources:
     def __init__(self, lab: Laboratory) -> None:
+        # A full collection stops every thread while it walks each large spec, so it is left to `collect_garbage`.
+        gc.freeze()
+        self._thresholds = gc.get_threshold()
+        gc.set_threshold(*self._thresholds[:2], 2**31 - 1)
         self.lab = lab
         self.workers = Workers()
         self.turns = asyncio.Semaphore(TURNS)
@@ -29,6 +35,12 @@ class Resources:
         async with self._reading:
             return await in_thread(work, *arguments)
 
+    def collect_garbage(self) -> None:
+        if not self.workers.driving and gc.get_count()[2] > self._thresholds[2]:
+            gc.collect()
+
     async def close(self) -> None:
+        gc.set_threshold(*self._thresholds)
+        gc.unfreeze()
         self.workers.close()
         await self.lab.guardian.close()

@@ -1,7 +1,6 @@
 """The daemon's life: lock, recover, serve, and leave every instrument safe."""
 
 import asyncio
-import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,7 +24,6 @@ async def serve(
     folder: Path, endpoint: str, lab: Laboratory, instruments: Instruments, ready: Callable[[str], None]
 ) -> bool:
     """Until a termination signal. `ready` is given the endpoint that was bound. False if an output may be left on."""
-    gc.freeze()  # or each full collection walks all of NumPy and SciPy, and holds up a stop
     loop, ending = asyncio.get_running_loop(), asyncio.Event()
     runs = Runs(folder, Resources(lab), instruments)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import threading
 from collections.abc import Callable, Iterator
@@ -57,7 +56,6 @@ class Embedded(Session):
 def embedded(folder: Path, lab: Laboratory, instruments: Instruments) -> Iterator[Embedded]:
     """The runs have a thread of their own, so a prompt holds nothing up. Leaving makes every instrument safe."""
     configure_logs(logging.ERROR)
-    gc.freeze()
     opened: Future[tuple[Embedded, Callable[[], object]]] = Future()
     closed = threading.Event()
 

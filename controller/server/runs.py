@@ -77,6 +77,7 @@ class Runs:
             while not self._closing:
                 self._orphans.retry(but={run.state.token for run in self._open.values()})
                 await asyncio.sleep(WATCH_EVERY_S)
+                self._resources.collect_garbage()
                 for run in () if self._closing else self._open.values():
                     run.tend()
 

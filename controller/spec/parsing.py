@@ -89,7 +89,8 @@ def _merged(spec: Spec, track: TrackTable) -> Spec:
     tables: dict[str, Any] = {}
     for name in ("target", "stimulus", "stop", "simulation"):
         shared = getattr(spec, name)
-        tables[name] = convert(asdict(shared) | getattr(track, name), type(shared), name)
+        own = getattr(track, name)
+        tables[name] = convert(asdict(shared) | own, type(shared), name) if own else shared
     check_narrower(spec.stimulus, tables["stimulus"], "the run's")
     same_rule = track.rule.get("name") in (None, spec.rule.get("name"))
     rule = spec.rule | track.rule if same_rule else track.rule

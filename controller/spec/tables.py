@@ -58,6 +58,8 @@ def convert(raw: object, kind: type[T], path: str = "", error: type[InputError] 
 def _plain(value: Any, path: str, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"{path}: nested more than {MAX_DEPTH} deep. Flatten it.")
+    if type(value) is list and all(type(item) in (float, int) and abs(item) <= MAX_MAGNITUDE for item in value):
+        return value  # the bulk of a large spec
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
         value = value.tolist()
     if isinstance(value, Mapping):

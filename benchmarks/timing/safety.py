@@ -1,0 +1,102 @@
+"""The guardian, a keep-alive beside the heaviest work allowed, and the cost of proving a line"""
+
+import itertools
+import json
+import random
+import signal
+import sys
+import time
+from pathlib import Path
+
+import zmq
+
+from timing.clock import compare, duration, seconds
+from timing.daemon import SPEC, daemon, finished, respond
+from timing.journals import long_journal
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from mocks import LineMock
+
+PERIOD_S = 0.1
+
+
+def _until(condition):
+    while not condition():
+        time.sleep(0.001)
+
+
+def _rows(count):
+    chance = random.Random(1)
+    return [[x := chance.randrange(21), int(x > chance.gauss(10, 3))] for _ in range(count)]
+
+
+def _heavy_requests():
+    """Encoded beforehand, so that this process has nothing to do but listen to the mock."""
+    specs = {
+        "100 tracks of 100,000 levels": {
+            "stimulus": {"levels": list(range(100_000))},
+            "tracks": [{"name": f"t{number}"} for number in range(100)],
+        },
+        "1,000 tracks of 40 earlier trials": {"tracks": [{"name": f"t{k}", "initial": _rows(40)} for k in range(1000)]},
+        "5 tracks of 100,000 earlier trials": {
+            "tracks": [{"name": f"t{k}", "initial": _rows(10**5)} for k in range(5)]
+        },
+        "4 MiB of trials, refused": {"initial": _rows(550_000)},
+    }
+    calls = {what: ("run.start", {"spec": SPEC | tables}) for what, tables in specs.items()}
+    calls["a journal of 100,000 steps, corrected"] = (
+        "run.void",
+        {"run": "auto-100000", "step": 5, "why": "w", "by": "b"},
+    )
+    for what, (method, params) in calls.items():
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        yield what, json.dumps(message, separators=(",", ":")).encode()
+
+
+def _keep_alive(folder):
+    requests = dict(_heavy_requests())
+    long_journal(folder, 100_000)
+    with LineMock() as mock, daemon(folder) as client, zmq.Context() as context, context.socket(zmq.REQ) as socket:
+        socket.connect(client.endpoint)
+        device = mock.device(gap_s=1e6, keep_alive={"send": "KA", "wait_s": PERIOD_S})
+        client.start(SPEC | {"device": device, "stop": {"trials": 2}})
+        _until(lambda: mock.count("KA"))
+        for what, request in requests.items():
+            first = len(mock.heard) - 1
+            socket.send(request)
+            taken = seconds(socket.recv)
+            time.sleep(5 * PERIOD_S)
+            gap = max(after[0] - before[0] for before, after in itertools.pairwise(mock.heard[first:]))
+            compare(f"longest gap, {what} ({duration(taken)})", gap, "the keep-alive's period", PERIOD_S, 2)
+
+
+def _guardian(folder):
+    for what, number, rounds in (("SIGKILL", signal.SIGKILL, 10), ("a freeze", signal.SIGSTOP, 2)):
+        times = []
+        for round_ in range(rounds):
+            with LineMock() as mock, daemon(folder / f"{number}-{round_}") as client:
+                client.start(SPEC | {"device": mock.device(gap_s=1e6), "stop": {"trials": 2}})
+                _until(lambda: mock.is_on)
+                client.process.send_signal(number)
+                times.append(seconds(lambda: _until(lambda: not mock.is_on)))
+        print(f"from {what} to the safe state, the worst of {rounds}: {duration(max(times))}")
+
+
+def _proofs(folder):
+    with daemon(folder / "proofs") as client:
+
+        def run(trials, takes_s, tagged):
+            with LineMock(respond=lambda _, x: respond(x), takes_s=takes_s, tagged=tagged) as mock:
+                name = client.start(SPEC | {"device": mock.device(), "stop": {"trials": trials}}).run
+                _until(lambda: mock.stimuli)
+                finished(client, name, 0.02)
+                return time.monotonic() - mock.stimuli[0].time
+
+        for trials, takes_s in ((10, 0.3), (40, 0.05), (40, 0.3), (1500, 0.02)):
+            what = f"{trials} untagged trials of {duration(takes_s)}"
+            compare(what, run(trials, takes_s, False), "tagged", run(trials, takes_s, True), 1.1)
+
+
+def measure(folder, _):
+    for part in (_guardian, _keep_alive, _proofs):
+        part(folder)
