@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import platformdirs
-import zmq
 
 from limen.controller.errors import InputError
 from limen.controller.system import WINDOWS
@@ -16,6 +15,10 @@ ALLOWED = "allowed"  # the folder of client keys that a daemon accepts
 
 def state_folder() -> Path:
     return platformdirs.user_state_path("limen", appauthor=False)
+
+
+def register_folder() -> Path:
+    return state_folder().absolute() / "instruments"
 
 
 def keys_folder() -> Path:
@@ -43,6 +46,8 @@ def socket_path(endpoint: str) -> Path | None:
         return None
     if scheme != "ipc" or not address or address[0] in "@*":  # an abstract socket has no permissions
         raise InputError(f"'{endpoint}' is not an endpoint. Give ipc://PATH or tcp://HOST:PORT.")
+    import zmq
+
     if len(os.fsencode(address)) > zmq.IPC_PATH_MAX_LEN:
         raise InputError(
             f"The socket's path {address} is over {zmq.IPC_PATH_MAX_LEN} bytes. Set LIMEN_ENDPOINT to a shorter one."

@@ -16,6 +16,7 @@ from limen.controller.errors import BusyError, InputError
 from limen.controller.server import jsonrpc
 
 MAX_REQUESTS = 100  # of one connection, being answered at once
+DRAIN_S = 1.0
 BATCH = 32  # messages read before the runs get their turn
 MAX_FRAME_BYTES = 8 * rpc.MAX_MESSAGE_BYTES  # ZeroMQ drops a longer one without a word
 
@@ -29,12 +30,14 @@ def sole_owner(lock: Path, what: str) -> Iterator[None]:
         fd = system.open_locked(lock, os.O_RDWR | os.O_CREAT)
     except OSError as error:
         raise InputError(f"Can't use {what}: {error.strerror}. Choose another, or mend its permissions.") from None
-    if fd is None:
-        raise BusyError(f"Another limen daemon is already using {what}. Use that one, or stop it first.")
-    try:
+    with contextlib.ExitStack() as held:
+        if fd is not None:
+            held.callback(os.close, fd)
+        # The name is held too, since the file may be deleted.
+        if fd is None or (reservation := system.reserve(f"lock {os.path.realpath(lock)}")) is None:
+            raise BusyError(f"Another limen daemon is already using {what}. Use that one, or stop it first.")
+        held.enter_context(reservation)
         yield
-    finally:
-        os.close(fd)
 
 
 class _AllowedKeys:
@@ -96,7 +99,9 @@ class Switchboard:
         self._loop.remove_reader(self._socket.fileno())
 
     async def drain(self) -> None:
-        await asyncio.gather(*self._tasks)
+        """Lets the last answers go. A request that is still checking a spec is dropped."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=DRAIN_S)
 
     def _read(self) -> None:
         """ZeroMQ's descriptor signals only a change, so this also follows every send."""

@@ -26,6 +26,11 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """A table of a spec. A `ValueError` from `__post_init__` becomes an error that names the table."""
 
 
+def is_overload(value: float) -> bool:
+    """Whether it is what SCPI sends for an infinite reading (±9.9E37) or for none (9.91E37), even as a float32."""
+    return 9.89e37 < abs(value) < 9.92e37
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The sentence that follows "unknown ...": the nearest valid word, and the others."""
     valid = sorted(choices)
@@ -53,6 +58,8 @@ def convert(raw: object, kind: type[T], path: str = "", error: type[InputError] 
 def _plain(value: Any, path: str, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"{path}: nested more than {MAX_DEPTH} deep. Flatten it.")
+    if type(value) is list and all(type(item) in (float, int) and abs(item) <= MAX_MAGNITUDE for item in value):
+        return value  # the bulk of a large spec
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -1,0 +1,115 @@
+"""The guardian: a process that does nothing until its parent dies or freezes, and then sends the safe state.
+
+    python -m limen.drivers.guardian REGISTER PARENT_PID
+
+The parent's end, and the messages on standard input, are in `limen.controller.ownership.guardian`.
+"""
+
+import asyncio
+import contextlib
+import os
+import queue
+import sys
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from limen.controller import system
+from limen.controller.ownership.guardian import FORGET, MESSAGE_BYTES, PORT, WATCH
+from limen.controller.ownership.recovery import recover
+from limen.controller.ownership.register import Dossier, Register
+from limen.controller.threads import in_thread
+from limen.drivers.factory import make_driver
+
+TICK_S = 0.25
+FROZEN_TICKS = 24  # ticks are counted, not seconds, so that a PC which was suspended is not taken for a frozen parent
+DYING_S = 0.5  # how long the parent's locks may outlast it
+RETRY_S, PERSISTENCE_S = 0.5, 60.0  # for an instrument that is unplugged. After that, it is the next process's job
+
+Message = tuple[bytes, list[int]]
+
+
+@dataclass
+class _OpenLease:
+    flags: list[int]  # the descriptor of its flag, where the system can pass one
+    ports: list[int] = field(default_factory=list)
+
+    @property
+    def was_awaiting(self) -> bool:
+        return not self.flags or os.read(self.flags[0], 1) != b"\0"
+
+    def close(self) -> None:
+        while self.flags or self.ports:  # the last close of a terminal may block
+            threading.Thread(target=os.close, args=[(self.flags or self.ports).pop()], daemon=True).start()
+
+
+def _watch(parent: int, register: Register) -> dict[str, _OpenLease]:
+    """Returns once the parent can fire no more, with each lease that it had open, by its token."""
+    messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=[os.dup(sys.stdin.fileno()), messages], daemon=True).start()
+    leases: dict[str, _OpenLease] = {}
+    missed = 0
+    while missed < FROZEN_TICKS:
+        try:
+            data, descriptors = messages.get(timeout=TICK_S)
+        except queue.Empty:
+            if system.is_orphan(parent):
+                return leases
+            missed += any(register.dossier(token).marked for token in leases)
+            continue
+        if not data:
+            return leases
+        missed, kind, token = 0, data[:1], data[1:].decode()
+        if kind == WATCH:
+            leases.setdefault(token, _OpenLease(descriptors))
+        elif kind == PORT and token in leases:
+            leases[token].ports += descriptors
+        elif kind == FORGET and token in leases:
+            leases.pop(token).close()
+    with contextlib.suppress(OSError):
+        system.kill(parent)
+    return leases
+
+
+def _read(pipe: int, messages: queue.SimpleQueue[Message]) -> None:
+    with contextlib.suppress(OSError):
+        while (message := system.receive_message(pipe, MESSAGE_BYTES))[0]:
+            messages.put(message)
+    messages.put((b"", []))
+
+
+async def _make_safe(dossier: Dossier, lease: _OpenLease, parent: int, ending: threading.Event) -> None:
+    for port in lease.ports:
+        system.discard_unsent(port)
+        system.admit_other_openers(port)
+    give_up_at = time.monotonic() + PERSISTENCE_S
+    awaiting = lease.was_awaiting
+    off = await recover(dossier, make_driver, DYING_S, awaiting=awaiting)
+    if not off and (entry := await in_thread(dossier.load)).pid == parent and entry.driving:
+        off = await recover(dossier, make_driver, 0, force=True, awaiting=awaiting)
+    lease.close()
+    while not off and time.monotonic() < give_up_at and not await in_thread(ending.wait, RETRY_S):
+        off = await recover(dossier, make_driver, 0)
+
+
+def main() -> None:
+    register, parent = Register(Path(sys.argv[1])), int(sys.argv[2])
+    ending = threading.Event()
+    system.on_termination(ending.set)  # systemd signals what a dead service left, and the safe state must still go
+    with contextlib.suppress(OSError):  # the parent may have died already
+        os.write(sys.stdout.fileno(), b"ready\n")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    leases = _watch(parent, register)
+
+    async def make_all_safe() -> None:
+        jobs = [_make_safe(register.dossier(token), lease, parent, ending) for token, lease in leases.items()]
+        await asyncio.gather(*jobs, return_exceptions=True)
+
+    if leases:
+        system.run_loop(make_all_safe())
+    os._exit(0)  # a plug-in's threads must not keep it alive
+
+
+if __name__ == "__main__":
+    main()
