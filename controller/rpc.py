@@ -59,7 +59,12 @@ class RunRequest(Request[T], frozen=True):
 
 
 class GetStatus(RunRequest[Status], frozen=True):
+    """With `p`, `bound` or `confidence`, each track's estimate answers that question."""
+
     method = "run.status"
+    p: float | None = None
+    bound: str = "both"
+    confidence: float = 0.95
 
 
 class Pause(RunRequest[Status], frozen=True):

@@ -23,7 +23,7 @@ from limen.controller.machine.state import RunState
 from limen.controller.machine.steps import Outcome, fingerprint
 from limen.controller.machine.summary import seal
 from limen.controller.spec import suggest
-from limen.controller.spec.tables import is_overload
+from limen.controller.spec.sections import require_readings
 from limen.controller.status import Value
 
 MAX_COLUMNS = 200
@@ -75,8 +75,7 @@ def observation(
             raise ResponseError(f"extra: a run has at most {MAX_COLUMNS} names. Use the same ones on each trial.")
     applied = state.steps.sent[step - 1] if x is None else spec.stimulus.checked(x)
     response = spec.target.checked(y)
-    if is_overload(response) or is_overload(applied) or is_overload(exposure or 0):
-        raise ResponseError("9.9E37 and 9.91E37 are how an instrument says that it has no reading. Check its range.")
+    require_readings(response, applied, exposure or 0)
     return events.Observed(step, applied, response, exposure, dict(extra))
 
 

@@ -8,10 +8,11 @@ from limen.controller.events import Finished
 from limen.controller.machine.lane import Lane
 from limen.controller.machine.state import RunState
 from limen.controller.results import Estimate
+from limen.controller.spec import TARGET, Question
 from limen.controller.spec.device import Simulated
 from limen.controller.status import UNSAFE, Status, TrackStatus
 
-ESTIMATOR_VERSION = 1  # raise it when the same trials would give another estimate, if only in its words
+ESTIMATOR_VERSION = 2  # raise it when the same trials would give another estimate, if only in its words
 
 STOPPED = "stopped: by the operator."
 UNKNOWN = Estimate(status="too_few_trials")
@@ -50,11 +51,11 @@ def standing_seal(state: RunState) -> Finished | None:
     return seal
 
 
-def _estimator(state: RunState) -> Callable[[], list[Estimate]]:
-    if seal := state.seal if state.sealed else standing_seal(state):
+def _estimator(state: RunState, question: Question = TARGET) -> Callable[[], list[Estimate]]:
+    if question == TARGET and (seal := state.seal if state.sealed else standing_seal(state)):
         tracks = seal.status.tracks
         return lambda: [track.estimate for track in tracks]
-    jobs = [lane.estimator() for lane in state.lanes.values()]
+    jobs = [lane.estimator() if question == TARGET else lane.track.estimator(question) for lane in state.lanes.values()]
     return lambda: [job() for job in jobs]
 
 
@@ -63,9 +64,9 @@ def with_estimates(status: Status, estimates: list[Estimate]) -> Status:
     return replace(status, tracks=tracks, estimate=estimates[0] if len(estimates) == 1 else None)
 
 
-def summariser(state: RunState, journal: str = "", head: str = "") -> Callable[[], Status]:
+def summariser(state: RunState, journal: str = "", head: str = "", question: Question = TARGET) -> Callable[[], Status]:
     """The status as of now, as a job that another thread can run while the run goes on."""
-    status, estimates = replace(outline(state), journal=journal, head=head), _estimator(state)
+    status, estimates = replace(outline(state), journal=journal, head=head), _estimator(state, question)
     return lambda: with_estimates(status, estimates())
 
 

@@ -7,17 +7,19 @@ from msgspec.structs import replace
 
 from limen.controller.errors import InputError
 from limen.controller.history import History
+from limen.controller.machine.state import RunState
+from limen.controller.machine.summary import standing_seal
 from limen.controller.reanalysis.options import SHAPES
 from limen.controller.reanalysis.results import CurveFit
-from limen.controller.reanalysis.table import Observations, Row
+from limen.controller.reanalysis.table import Observations
 from limen.controller.search import Track
-from limen.controller.spec import Spec, track_specs
+from limen.controller.spec import TARGET, Spec, track_specs
 
 MODELS = {"binary": ("logit", "probit", "cloglog"), "count": ("poisson",), "continuous": ("linear",)}
 
 
-def read_journal(path: Path) -> tuple[dict[str, Spec], Observations]:
-    """Each track's spec, and its initial data and trials with their corrections."""
+def read_journal(path: Path) -> tuple[RunState, Observations]:
+    """The run, and each track's initial data and trials with their corrections."""
     history = History(path)
     specs, found = track_specs(history.state.spec), Observations()
     for name, spec in specs.items():
@@ -28,7 +30,7 @@ def read_journal(path: Path) -> tuple[dict[str, Spec], Observations]:
         else:
             found.left_out.append(f"step {row.step}: {'a catch trial' if row.advised is None else row.outcome}")
     found.rows.extend(row for rows in found.groups.values() for row in rows)
-    return specs, found
+    return history.state, found
 
 
 def defaults(spec: Spec, options: dict[str, Any]) -> dict[str, Any]:
@@ -41,13 +43,18 @@ def defaults(spec: Spec, options: dict[str, Any]) -> dict[str, Any]:
     return stated | {"model": model, "scale": spec.stimulus.scale} | options
 
 
-def own_answers(spec: Spec, rows: list[Row], textbook: CurveFit, shape: str | None) -> CurveFit:
-    """The answers that the run itself gives, with the textbook's limits beside them."""
-    track = Track(replace(spec, target=replace(spec.target, shape=shape or spec.target.shape), initial=[]))
-    for row in rows:
-        track.record(*row)
+def own_answers(state: RunState, name: str, textbook: CurveFit, shape: str | None) -> CurveFit:
+    """The answers that the run itself gives for a track, with the textbook's limits beside them."""
+    lane = state.lanes[name]
+    track, target = lane.track, lane.spec.target
+    if shape not in (None, target.shape):
+        track = Track(replace(track.spec, target=replace(target, shape=shape), initial=[]))
+        for index in range(lane.track.trials.n):
+            track.trials.append(*lane.track.trials.row(index))
     estimates = []
-    for customary in textbook.estimates:
-        own = track.estimate(textbook.options.question(customary.p))
-        estimates.append(own if own.value is None else replace(own, customary=own.customary | customary.customary))
+    for plain in textbook.estimates:
+        question = textbook.options.question(None if plain.p == target.p else plain.p)
+        seal = standing_seal(state) if question == TARGET and track is lane.track else None
+        own = replace(seal.status.tracks[lane.index].estimate if seal else track.estimate(question), p=plain.p)
+        estimates.append(own if own.value is None else replace(own, customary=own.customary | plain.customary))
     return replace(textbook, estimates=estimates)

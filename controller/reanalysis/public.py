@@ -13,7 +13,7 @@ from limen.controller.reanalysis.limits import fit_rows
 from limen.controller.reanalysis.options import SHAPES, Layout, Options
 from limen.controller.reanalysis.results import Analysis, CurveFit
 from limen.controller.reanalysis.table import TableSource, read_table
-from limen.controller.spec import Spec, Target, convert, suggest
+from limen.controller.spec import Spec, Target, convert, suggest, track_specs
 
 
 def fit(source: TableSource, **options: Any) -> Analysis:
@@ -35,12 +35,12 @@ def fit(source: TableSource, **options: Any) -> Analysis:
 
 def _fit_journal(path: Path, given: dict[str, Any]) -> Analysis:
     """A track is fitted as a table only if the options describe another curve than its spec does."""
-    specs, found = read_journal(path)
+    state, found = read_journal(path)
     fits = []
-    for name, spec in specs.items():
+    for name, spec in track_specs(state.spec).items():
         rows, options, shape = found.groups[name], _options(defaults(spec, given)), _shape(given)
         if all(defaults(spec, {})[key] == given[key] for key in given.keys() - {"p", "bound", "confidence", "model"}):
-            curve = own_answers(spec, rows, fit_curve(rows, options), shape)
+            curve = own_answers(state, name, fit_curve(rows, options), shape)
         else:
             curve = fit_rows(rows, options, shape)
         fits.append(replace(curve, group=name or None))
@@ -62,8 +62,8 @@ def initial_rows(source: TableSource, spec: Spec, **layout: Any) -> list[list[fl
     """The trials of a table or a journal, as `initial` for this spec. The keywords are those of `Layout`."""
     layout = {key: value for key, value in layout.items() if value is not None}
     if journal := _journal(source, layout):
-        specs, found = read_journal(journal)
-        if len(specs) > 1:
+        state, found = read_journal(journal)
+        if len(state.lanes) > 1:
             raise TableError("The journal has several tracks. Export it, and keep the rows of one.")
         return [list(row) for row in found.rows]
     chosen = convert(layout | {"skip_bad_rows": False}, Layout, "", TableError)

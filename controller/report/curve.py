@@ -22,7 +22,8 @@ class Curve:
         track = subject.track
         self._subject, self._trials, self._target = subject, track.trials, track.spec.target
         self._bounds = subject.bounds(subject.estimate)
-        self._fitted = Fitted(track.problem, track.sound_trials(), self._target.p) if self._bounds.size else None
+        drawn = self._bounds.size and subject.is_current
+        self._fitted = Fitted(track.problem, track.sound_trials(), self._target.p) if drawn else None
 
     def dispersion(self) -> float | None:
         """The factor by which the model raised the variance of counts."""
@@ -59,6 +60,8 @@ class Curve:
     def _about_curve(self) -> str:
         if self._fitted:
             return "The curve is the model's, through the threshold, whose interval is shaded."
+        if self._bounds.size:
+            return "The interval is shaded. An earlier release gave it, so no curve is drawn."
         return "With no threshold, no curve is drawn."
 
     def score(self) -> Plot | None:

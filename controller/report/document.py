@@ -6,16 +6,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from limen.controller import audit
 from limen.controller.errors import DamagedJournalError, InputError
 from limen.controller.history import Ledger
 from limen.controller.journal import SUFFIX, Reader
-from limen.controller.machine.summary import summariser
+from limen.controller.machine.state import RunState
+from limen.controller.machine.summary import summariser, with_estimates
 from limen.controller.report import listing
 from limen.controller.report.canvas import SMALL
 from limen.controller.report.templating import environment
 from limen.controller.report.tracks import interval_bars, track_views
 from limen.controller.results import Guarantee
+from limen.controller.spec import TARGET, Question
+from limen.controller.status import Status
+
+ASKED = "Asked for this report"
 
 
 def write_report(
@@ -24,6 +31,7 @@ def write_report(
     head: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
     signer: Path | None = None,
+    question: Question = TARGET,
 ) -> audit.Verdict:
     """A journal that fails its audit gets a page that says so and gives no answer. `progress` is told bytes read."""
     if output.resolve().suffix == SUFFIX or (output.exists() and output.samefile(journal)):
@@ -32,7 +40,7 @@ def write_report(
         raise InputError(f"Can't write {output}. Name an .html file in a folder that exists.")
     verdict, ledger = _examine(Reader(journal, progress=progress), head, signer)
     template = environment().get_template("report.html" if ledger else "failed.html")
-    context = _contents(ledger) if ledger else {}
+    context = _contents(ledger, question) if ledger else {}
     page = template.render(context, verdict=verdict, file=journal.name, now=datetime.now(UTC), limen=version("limen"))
     try:
         output.write_text(page, encoding="utf-8")
@@ -52,8 +60,18 @@ def _examine(reader: Reader, head: str | None, signer: Path | None) -> tuple[aud
     return verdict, ledger
 
 
-def _contents(ledger: Ledger) -> dict[str, Any]:
-    state, status = ledger.state, summariser(ledger.state)()
+def _status(state: RunState, question: Question) -> Status:
+    """The run's own, in which a further question is answered beside the spec's."""
+    status = summariser(state)()
+    if question == TARGET:
+        return status
+    pairs = zip(status.tracks, summariser(state, question=question)().tracks, strict=True)
+    estimates = [replace(own.estimate, answers=own.estimate.answers | {ASKED: asked.estimate}) for own, asked in pairs]
+    return with_estimates(status, estimates)
+
+
+def _contents(ledger: Ledger, question: Question) -> dict[str, Any]:
+    state, status = ledger.state, _status(ledger.state, question)
     incidents = listing.notable(ledger.incidents)
     last = [records[-1].time for records in (ledger.rows, ledger.incidents) if records]
     return {

@@ -19,6 +19,7 @@ class Subject(Struct, frozen=True):
     estimate: Estimate
     marks: int = 1  # the most dots that a plot may have
     size: tuple[int, int] | None = None  # of every plot, in place of its usual one
+    is_current: bool = True  # whether the present model gave the estimate, and so may draw more beside it
 
     def place(self, levels: ArrayLike) -> Array:
         levels = np.asarray(levels, float)

@@ -14,7 +14,7 @@ from limen.controller.report.canvas import WIDE, Plot, Scale
 from limen.controller.report.subject import Subject
 from limen.controller.results import Estimate
 from limen.controller.search import Track
-from limen.controller.spec import Question
+from limen.controller.spec import TARGET
 
 LINEAR_TRIALS = 1_000  # a longer track gets a log axis, on which the narrowing still shows
 GROWTH = 1.2  # the prefixes that get an interval thin out geometrically, so that their total cost is linear
@@ -88,10 +88,10 @@ def _thinned(levels: Array, most: int, log: bool) -> NDArray[np.intp]:
 def _narrowing(subject: Subject) -> Iterator[tuple[int, Array]]:
     track = subject.track
     earlier, first, trials = _EARLIER.setdefault(track, {}), track.trials.n - track.observed, 1
-    while trials < track.observed:
+    while subject.is_current and trials < track.observed:
         if trials not in earlier:
             earlier[trials] = estimate(
-                track.problem, track.sound_trials().first(first + trials), Question(), probed=track.rule.probes
+                track.problem, track.sound_trials().first(first + trials), TARGET, probed=track.rule.probes
             )
         yield trials, subject.bounds(earlier[trials])
         trials = max(trials + 1, math.floor(trials * GROWTH))
@@ -105,8 +105,8 @@ def _caption(subject: Subject, drawn: int, left_out: bool, pending: bool) -> str
         "Filled: a response; open: none." if single else "Filled: a response above the target; open: at or below it.",
         left_out and "Crosses: void or lost.",
         pending and "Dashed ring: no outcome yet.",
-        "The band is the 95% interval from the trials up to there"
-        + ("." if subject.estimate.value is None else ", and the line is the threshold."),
+        subject.is_current and "The band is the 95% interval from the trials up to there.",
+        subject.estimate.value is not None and "The level line is the threshold.",
         drawn < count and f"{drawn} of the {count:,} trials are drawn, the highest and the lowest among them.",
     ]
     return " ".join(sentence for sentence in sentences if sentence)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from limen.controller.history import Ledger, Row
 from limen.controller.machine.lane import Lane
+from limen.controller.machine.summary import ESTIMATOR_VERSION, standing_seal
 from limen.controller.report.canvas import Plot, Scale
 from limen.controller.report.curve import Curve
 from limen.controller.report.subject import Subject
@@ -37,10 +38,11 @@ def track_views(ledger: Ledger, status: Status, size: tuple[int, int] | None = N
             rows[row.track].append(row)
     detailed = status.tracks[:MAX_DETAILED]
     marks = min(MARKS_IN_PLOT, MARKS_IN_PAGE // len(detailed))
-    views = []
+    seal = standing_seal(ledger.state)
+    is_current, views = seal is None or seal.estimator == ESTIMATOR_VERSION, []
     for track in detailed:
         lane = ledger.state.lanes[track.name]
-        views.append(_view(track, lane, Subject(lane.track, rows[track.name], track.estimate, marks, size)))
+        views.append(_view(track, lane, Subject(lane.track, rows[track.name], track.estimate, marks, size, is_current)))
     return views
 
 

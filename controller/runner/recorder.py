@@ -21,6 +21,7 @@ from limen.controller.machine.state import RunState
 from limen.controller.machine.summary import seal, summariser
 from limen.controller.ownership.guard import plain_text
 from limen.controller.runner.resources import Resources
+from limen.controller.spec import TARGET, Question
 from limen.controller.status import Status
 from limen.controller.threads import Job
 
@@ -164,18 +165,18 @@ class Recorder:
                 self.state.apply(event)
                 self._status = None
 
-    async def status(self) -> Status:
+    async def status(self, question: Question = TARGET) -> Status:
         async with self._summing:
             async with self.lock:
-                if self._status and self._status.head == self.journal.head.decode():
+                if question == TARGET and self._status and self._status.head == self.journal.head.decode():
                     return self._status
             path = plain_text(self.journal.path)
             async with self._resources.estimating:
-                summary = await self.read(lambda state: summariser(state, path, self.journal.head.decode()))
+                summary = await self.read(lambda state: summariser(state, path, self.journal.head.decode(), question))
                 job, done = Job(summary), asyncio.get_running_loop().create_future()
                 self._resources.workers.submit(job, lambda: job.settle(done))
                 status: Status = await done
-            self._status = None if self.failure else status
+            self._status = None if self.failure or question != TARGET else status
             return status
 
     async def close(self) -> None:

@@ -22,7 +22,7 @@ from limen.controller.runner.findings import Findings
 from limen.controller.runner.phases import Control, Halt, Phase
 from limen.controller.runner.recorder import Decision, Recorder, nothing
 from limen.controller.runner.resources import Resources
-from limen.controller.spec import Spec
+from limen.controller.spec import Spec, question_of
 from limen.controller.status import Pending, Receipt, Status
 from limen.controller.threads import in_thread
 
@@ -103,6 +103,8 @@ class Run:
 
     async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt | None:
         match request:
+            case rpc.GetStatus():
+                return await self.recorder.status(question_of(request.p, request.bound, request.confidence))
             case rpc.Ask():
                 return await self._ask(request)
             case rpc.Tell():

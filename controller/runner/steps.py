@@ -20,6 +20,10 @@ from limen.controller.runner.recorder import Recorder, now
 
 RETRY_PAUSE_S = 0.25  # times the failures so far
 SKIPPED = "skipped, as on_doubt asks"
+STOPPED_RESPONDING = (
+    "response: {} has stopped responding, at levels where it did before. "
+    "Check the sensor and the specimen, void the trials that were not read, and resume."
+)
 
 
 class PauseNeededError(Exception):
@@ -38,6 +42,9 @@ class Stepper:
         self._connected_once = False
         self._last_sent = len(self._state.steps)  # the latest step that may have reached the instrument
         self._outcome: list[events.Event] = []  # what is known of the step in hand, if it is not yet journalled
+        # What came before this spell has been seen by whoever resumed the run, so it is no reason to pause again.
+        self._first_trials = {name: len(lane.spec.initial) + lane.trials for name, lane in self._state.lanes.items()}
+        self._stopped_responding = False
         self.last_reply: events.Event | None = None
 
     async def drive(self) -> bool:
@@ -116,6 +123,10 @@ class Stepper:
         self._require_in_step()
         as_asked = isinstance(outcome, events.Observed) and outcome.x == intent.x
         await self._conclude(go_on=as_asked and self._back_to_back and not self._driver.proof_due)
+        if self._stopped_responding:
+            raise PauseNeededError(
+                STOPPED_RESPONDING.format(f"the track '{intent.track}'" if intent.track else "the run")
+            )
         if isinstance(outcome, events.Voided):
             self._count_failure(f"rejected: {outcome.note}")
             return
@@ -154,7 +165,10 @@ class Stepper:
             yield from overheard
             if state.intent is None:
                 yield from schedule.end_tracks(state)
-                if go_on and not control.halts and not schedule.run_end(state, time):
+                lane, is_over = state.lane_of(len(state.steps)), schedule.run_end(state, time)
+                since = self._first_trials[lane.name]
+                self._stopped_responding = not (is_over or lane.ended) and lane.track.stopped_responding(since)
+                if go_on and not (control.halts or is_over or self._stopped_responding):
                     yield schedule.next_intent(state, boot)
 
         control.enter(Phase.JOURNALLING)

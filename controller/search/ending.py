@@ -3,7 +3,7 @@
 from limen.controller.estimates.estimate import estimate
 from limen.controller.estimates.limits import Limit
 from limen.controller.estimates.problem import Problem, Trials
-from limen.controller.spec import Question, Stop
+from limen.controller.spec import TARGET, Stop
 
 LOOKS = 32  # at the width, for each doubling of the trials
 
@@ -23,7 +23,7 @@ class Ending:
         if width is None or n % (1 << (n // (2 * LOOKS)).bit_length()):
             return False
         if n != self._looked:
-            found = estimate(self._problem, trials, Question(), probed=self._probed)
+            found = estimate(self._problem, trials, TARGET, probed=self._probed)
             self._narrow = found.low is not None and found.high is not None and found.high - found.low <= width
             self._looked = n
         return self._narrow

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from limen.controller.errors import FinishedError, InputError, SpecError, StateError
+from limen.controller.errors import FinishedError, SpecError, StateError
 from limen.controller.results import Estimate, Guarantee
 from limen.controller.search.track import EndReason, Track
-from limen.controller.spec import Question, SpecSource, convert, parse_spec
-from limen.controller.spec.sections import Bound
+from limen.controller.spec import SpecSource, parse_spec, question_of
+from limen.controller.spec.sections import Bound, require_readings
 
 
 class Search:
@@ -42,16 +42,17 @@ class Search:
         else:
             x = self.spec.stimulus.checked(x)
             self._refuse_if_finished()
+        require_readings(x, y, size)
         self._track.record(x, y, size)
-        self._previous, self._pending = (x,), None
+        # A level that is reported may be mistyped, so the largest change also holds from the one asked for.
+        self._previous, self._pending = (x,) if self._pending is None else (self._pending, x), None
 
     def estimate(self, p: float | None = None, *, bound: Bound = "both", confidence: float = 0.95) -> Estimate:
         """The level at which the mean response is `p`, by default the target's, or the reason why there is none.
 
         `bound` is "both" for an interval, or "lower" or "upper" for a one-sided limit, at that `confidence`.
         """
-        asked = {"p": p, "bound": bound, "confidence": confidence}
-        return self._track.estimate(convert(asked, Question, "", InputError))
+        return self._track.estimate(question_of(p, bound, confidence))
 
     def guarantee(self) -> Guarantee:
         """The theorem that covers this search, if any."""

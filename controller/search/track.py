@@ -15,11 +15,9 @@ from limen.controller.rules import make_rule
 from limen.controller.rules.registry import DEFAULT_RULE
 from limen.controller.search.ending import Ending
 from limen.controller.search.tallies import Tallies
-from limen.controller.spec import Question, Spec
+from limen.controller.spec import TARGET, Question, Spec
 
 EndReason = Literal["trials", "width", "out_of_range"]
-
-TARGET = Question()
 
 
 class Track:

@@ -12,6 +12,7 @@ from limen.controller.journal import Reader, Record, last_record
 from limen.controller.machine.summary import summariser
 from limen.controller.ownership.guard import plain_text
 from limen.controller.ownership.register import Register
+from limen.controller.spec import TARGET, Question
 from limen.controller.status import UNSAFE, Status
 
 
@@ -54,7 +55,7 @@ class Archive:
         return glance(path)
 
 
-def onlooker(path: Path, register: Register) -> Status:
+def onlooker(path: Path, register: Register, question: Question = TARGET) -> Status:
     """The status of any journal, even one that another process is writing. Nothing is written or sent."""
     reader = Reader(path)
     state = fold(reader)
@@ -64,7 +65,7 @@ def onlooker(path: Path, register: Register) -> Status:
         sealed = state.sealed
         state.apply(MadeSafe())
         state.sealed = sealed
-    return summariser(state, plain_text(path), reader.head.decode())()
+    return summariser(state, plain_text(path), reader.head.decode(), question)()
 
 
 def unavailable(path: Path, cause: LimenError | OSError, *, may_be_on: bool) -> Status:

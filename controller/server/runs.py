@@ -135,7 +135,7 @@ class Runs:
         name = request.run
         if isinstance(request, rpc.Events):
             return await self._events(request)
-        if name not in self._open and isinstance(request, rpc.GetStatus):
+        if name not in self._open and request == rpc.GetStatus(name):
             sealed = await self._resources.compute(self._archive.sealed, self._existing(name))
             if sealed and not sealed.output_may_be_on:
                 return sealed

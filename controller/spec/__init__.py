@@ -2,10 +2,21 @@
 
 from limen.controller.spec.levels import Axis, Levels
 from limen.controller.spec.parsing import SpecSource, parse_spec, read_spec, track_specs
-from limen.controller.spec.sections import Question, Schedule, Simulation, Spec, Stimulus, Stop, Target
+from limen.controller.spec.sections import (
+    TARGET,
+    Question,
+    Schedule,
+    Simulation,
+    Spec,
+    Stimulus,
+    Stop,
+    Target,
+    question_of,
+)
 from limen.controller.spec.tables import Positive, Table, convert, suggest
 
 __all__ = [
+    "TARGET",
     "Axis",
     "Levels",
     "Positive",
@@ -20,6 +31,7 @@ __all__ = [
     "Target",
     "convert",
     "parse_spec",
+    "question_of",
     "read_spec",
     "suggest",
     "track_specs",

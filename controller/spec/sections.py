@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from limen.controller.errors import ResponseError
+from limen.controller.errors import InputError, ResponseError
 from limen.controller.spec.device import AnyDevice, Manual
-from limen.controller.spec.tables import MAX_MAGNITUDE, Count, Name, Positive, Seed, Table
+from limen.controller.spec.tables import MAX_MAGNITUDE, Count, Name, Positive, Seed, Table, convert, is_overload
 
 MAX_LEVELS = 100_000
 MAX_TRACKS = 1_000
@@ -73,11 +73,17 @@ class Target(Table, frozen=True, kw_only=True):
 
 def as_number(value: Any, what: str) -> float:
     try:
-        if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
-            return float(value)
+        number = float(value) if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE else None
     except (TypeError, ValueError):
-        pass
-    raise ResponseError(f"{what} must be a finite number, not {value!r:.40}.")
+        number = None
+    if number is None:
+        raise ResponseError(f"{what} must be a finite number within ±{MAX_MAGNITUDE:g}, not {value!r:.40}.")
+    return number
+
+
+def require_readings(*numbers: float) -> None:
+    if any(map(is_overload, numbers)):
+        raise ResponseError("9.9E37 and 9.91E37 are how an instrument says that it has no reading. Check its range.")
 
 
 class Question(Table, frozen=True, kw_only=True):
@@ -90,6 +96,14 @@ class Question(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not 0.5 <= self.confidence < 1:
             raise ValueError(f"confidence is a share from 0.5 to under 1, such as 0.95, not {self.confidence:g}.")
+
+
+TARGET = Question()
+
+
+def question_of(p: float | None, bound: str, confidence: float) -> Question:
+    """Checks what a caller asks."""
+    return convert({"p": p, "bound": bound, "confidence": confidence}, Question, "", InputError)
 
 
 class Answer(Question, frozen=True, kw_only=True):

@@ -114,3 +114,18 @@ def test_advice_passes_its_audit_when_huge_responses_cancel(rule):
             resumed.record(*earlier, 1)
         assert audited.accepts(resumed.advice(), exact=False) and audited.accepts(resumed.advice(), exact=True)
     assert not audited.accepts(audited.advice() + 1e20, exact=True)
+
+
+def test_a_mistyped_level_does_not_move_the_window_of_the_largest_change():
+    search = limen.Search({"target": {"p": 0.5}, "stimulus": {"guess": 10, "spread": 5, "max_rise": 1}})
+    assert search.ask() == 10
+    search.tell(0, x=90)
+    assert search.ask() == 11
+
+
+@pytest.mark.parametrize(("y", "cause"), [(9.91e37, "no reading"), (-9.9e37, "no reading"), (1e308, "within ±1e")])
+def test_a_code_for_no_reading_is_no_response(y, cause):
+    search = limen.Search(BASE | {"target": {"p": 0, "response": "continuous"}})
+    with pytest.raises(ResponseError, match=cause):
+        search.tell(y)
+    assert search.trials == 0

@@ -1,9 +1,16 @@
 """How a track and its answer read in a terminal."""
 
 from collections.abc import Iterable
+from typing import Annotated
+
+import typer
 
 from limen.controller.results import Estimate
 from limen.controller.status import TrackStatus
+
+POption = Annotated[float | None, typer.Option("--p", help="Answer for this mean response, not the target's.")]
+BoundOption = Annotated[str, typer.Option(help="both, or lower or upper alone.", metavar="SIDE")]
+ConfidenceOption = Annotated[float, typer.Option(help="Of the limits.", metavar="SHARE")]
 
 
 def count(track: TrackStatus) -> str:

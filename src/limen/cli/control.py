@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NoReturn
 import typer
 
 from limen.cli import safety, specs, views
+from limen.cli.answers import BoundOption, ConfidenceOption, POption
 from limen.cli.connection import ByOption, PortOption, RunArgument, is_journal, reach
 from limen.cli.output import EndpointOption, JsonFlag, print_json, printable
 from limen.controller.client.blocking import Client
@@ -47,15 +48,24 @@ def list_(endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     raise typer.Exit(bool(others) or any(status.unsafe for status in runs))
 
 
-def status(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
+def status(
+    run: RunArgument,
+    p: POption = None,
+    bound: BoundOption = "both",
+    confidence: ConfidenceOption = 0.95,
+    endpoint: EndpointOption = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Show a run's state and estimate."""
     if is_journal(run):
         from limen.controller.ownership.register import Register
         from limen.controller.server.archive import onlooker
+        from limen.controller.spec import question_of
 
-        views.conclude(onlooker(Path(run).resolve(), Register.of_this_user()), as_json, run)
+        question = question_of(p, bound, confidence)
+        views.conclude(onlooker(Path(run).resolve(), Register.of_this_user(), question), as_json, run)
     with Client(endpoint) as client:
-        views.conclude(client.status(run), as_json)
+        views.conclude(client.status(run, p, bound, confidence), as_json)
 
 
 def watch(run: str, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from limen.cli import safety
+from limen.cli.answers import BoundOption, ConfidenceOption, POption
 from limen.cli.output import JsonFlag, print_json, printable, progress
 from limen.cli.records import HeadOption, JournalArgument, SignerOption
 
@@ -18,14 +19,18 @@ def report(
     ] = None,
     head: HeadOption = None,
     signer: SignerOption = None,
+    p: POption = None,
+    bound: BoundOption = "both",
+    confidence: ConfidenceOption = 0.95,
     as_json: JsonFlag = False,
 ) -> None:
     """Audit a journal, and write it up as one HTML file that prints well."""
     from limen.controller.report import write_report
+    from limen.controller.spec import question_of
 
     output = output or Path(f"{journal.stem}.html")
     with progress("Auditing", journal.stat().st_size) as advance:
-        verdict = write_report(journal, output, head, advance, signer)
+        verdict = write_report(journal, output, head, advance, signer, question_of(p, bound, confidence))
     safety.warn(safety.on_record(journal))
     if as_json:
         print_json({"report": str(output), "audit": verdict})
