@@ -130,7 +130,7 @@ def shapes(scaled):
     binary = [(target, shape) for target in (BINARY, {"p": 0.9}) for shape in ("skewed", "heavy-tailed", "shelved")]
     for target, shape in [*binary, (COUNT, "shelved"), (CONTINUOUS, "shelved")]:
         label = f"{target.get('response', 'binary')}, p = {target['p']}, {shape}"
-        _report(label, spec_of(target, 11, 1, shape=shape), 2000, scaled(300), power=2)
+        _report(label, spec_of(target, 11, 1, shape=shape), 2000, scaled(150), power=2)
 
 
 if __name__ == "__main__":

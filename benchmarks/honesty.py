@@ -144,7 +144,7 @@ def silence(scaled):
     for rule, target, spread in [*cases, ("auto", {"p": 0.1}, 1), ("auto", TWO_CHOICE, 1), ("auto", COUNT, 1)]:
         spec = spec_of(target, 10.5, spread, rule=rule, limits=(-30, 50))
         at, highest = np.array([alarm(spec, 80, 20, [1986, run]) for run in range(scaled(400))]).T
-        false = np.mean([alarm(spec, 60, 60, [1987, run])[0] < math.inf for run in range(scaled(1000))])
+        false = np.mean([alarm(spec, 60, 60, [1987, run])[0] < math.inf for run in range(scaled(600))])
         print(
             f"{rule:9} p {target['p']:<5} spread {spread:4.2g}  within 12 trials {np.mean(at <= 32):6.1%}",
             f" median {np.median(at) - 20:2.0f}  highest {np.quantile(highest, 0.95):4.1f}  false alarms {false:.1%}",

@@ -139,7 +139,8 @@ class Counts(Regression):
         return self._p * self.model.mean(u)
 
     def deviances(self) -> Array:
-        return np.clip(2 * special.kl_div(self._trials.y, np.maximum(self._information, 1e-300)), 0, 1e150)
+        halves: Array = special.kl_div(self._trials.y, np.maximum(self._information, 1e-300))
+        return 2 * halves.clip(0, 1e150)
 
     def __call__(self, thresholds: Array, spreads: Array) -> Array:
         t, y, size = self._trials.x, self._trials.y, self._trials.size
