@@ -35,7 +35,8 @@ def test_each_shape_is_its_distribution_function(name):
 
 def manuals_posterior(t, y, p, shapes):
     """The formulae of docs/model.md on a dense grid, for a guess of 0 and a spread of 1."""
-    thresholds, logs = np.linspace(-3, 40 if len(t) < 30 else 12, 700), np.linspace(-3.5, 4, 60)[:, None]
+    bent, logs = np.linspace(-7, 9, 300), np.linspace(-3, 7 if len(t) < 100 else 1.5, 120)[:, None]
+    thresholds = 3.5 + np.sinh(bent) / 2
     spreads, slip, mass = np.exp(logs), SLIP * min(p, 1 - p), 0
     for name, prior in shapes.items():
         curve = CURVES[name]
@@ -48,7 +49,7 @@ def manuals_posterior(t, y, p, shapes):
         mass += (
             prior * likelihood * stats.t.pdf(logs / 1.3, 5) * stats.cauchy.pdf(thresholds, half * (spreads - 1), scale)
         )
-    for nodes, marginal in ((thresholds, mass.sum(axis=0)), (spreads[:, 0], mass.sum(axis=1))):
+    for nodes, marginal in ((thresholds, mass.sum(axis=0) * np.cosh(bent)), (spreads[:, 0], mass @ np.cosh(bent))):
         yield np.interp([0.025, 0.975], (marginal.cumsum() - marginal / 2) / marginal.sum(), nodes)
 
 
