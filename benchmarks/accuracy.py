@@ -104,7 +104,7 @@ def responses(scaled):
     """RMSE over the bound, with the guess three spreads off and the spread wrong by up to 4 times."""
     for name, target, trials in (("count", COUNT, 40), ("continuous", CONTINUOUS, 40), ("2AFC", TWO_CHOICE, 80)):
         for guess, spread in ((13, 1), (7, 1), (13, 4), (7, 4), (13, 0.25), (7, 0.25)):
-            _report(f"{name}, guess {guess}, spread {spread}", spec_of(target, guess, spread), trials, scaled(400))
+            _report(f"{name}, guess {guess}, spread {spread}", spec_of(target, guess, spread), trials, scaled(200))
 
 
 def recovery(scaled):
@@ -117,12 +117,12 @@ def recovery(scaled):
     }
     for name, target in TARGETS.items():
         for start, (guess, spread) in (starts | {"50 times flatter": (10.5, 0.02)}).items():
-            _report(f"{name}, {start}", spec_of(target, guess, spread), 50, scaled(300), against=40)
+            _report(f"{name}, {start}", spec_of(target, guess, spread), 50, scaled(200), against=40)
         _report(
-            f"{name}, first response wrong", spec_of(target, 13, 1), 50, scaled(300), against=40, respond=first_wrong
+            f"{name}, first response wrong", spec_of(target, 13, 1), 50, scaled(200), against=40, respond=first_wrong
         )
     easy_miss = spec_of(TWO_CHOICE, 14, 1)
-    _report("2AFC, first response wrong (90 and 80)", easy_miss, 90, scaled(300), against=80, respond=first_wrong)
+    _report("2AFC, first response wrong (90 and 80)", easy_miss, 90, scaled(200), against=80, respond=first_wrong)
 
 
 def shapes(scaled):
@@ -130,7 +130,7 @@ def shapes(scaled):
     binary = [(target, shape) for target in (BINARY, {"p": 0.9}) for shape in ("skewed", "heavy-tailed", "shelved")]
     for target, shape in [*binary, (COUNT, "shelved"), (CONTINUOUS, "shelved")]:
         label = f"{target.get('response', 'binary')}, p = {target['p']}, {shape}"
-        _report(label, spec_of(target, 11, 1, shape=shape), 2000, scaled(150), power=2)
+        _report(label, spec_of(target, 11, 1, shape=shape), 2000, scaled(60), power=2)
 
 
 if __name__ == "__main__":

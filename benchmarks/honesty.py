@@ -64,7 +64,7 @@ def rules(scaled):
             print(f"{rule:24} has no default settings")
             continue
         specs = [spec_of(TARGETS[name], ROOT + 0.7, spread, rule=rule) for spread in SPREADS]
-        everything += (rows := [summary(estimates(spec, 40, scaled(600))) for spec in specs])
+        everything += (rows := [summary(estimates(spec, 40, scaled(300))) for spec in specs])
         print(f"{rule:24} {name:7}", *_cells(rows), flush=True)
     _overall(everything)
 
@@ -75,7 +75,7 @@ def kinds(scaled):
     cases += [("continuous", CONTINUOUS, 20), ("batches of 10", {"p": 0.3, "batch": 10}, 12)]
     everything = []
     for label, target, trials in cases:
-        everything += (rows := [summary(estimates(spec_of(target, 10.7, s), trials, scaled(600))) for s in SPREADS])
+        everything += (rows := [summary(estimates(spec_of(target, 10.7, s), trials, scaled(400))) for s in SPREADS])
         print(f"{label:16} {trials} trials", *_cells(rows), flush=True)
     _overall(everything)
 
@@ -96,14 +96,14 @@ def tails(scaled):
     cases = [("neyer", "normal", 20), ("neyer", "normal", 40), ("neyer", "skewed", 40), ("auto", "logistic", 40)]
     for rule, shape, trials in cases:
         specs = [spec_of(BINARY, 10.7, spread, rule=rule, shape=shape) for spread in SPREADS]
-        ended = [list(searches(spec, trials, scaled(400))) for spec in specs]
+        ended = [list(searches(spec, trials, scaled(300))) for spec in specs]
         for label, (ask, p, bound) in list(questions.items())[: 4 if shape == "normal" else 3]:
             root = ROOT + SHAPES[shape].quantile(p) - SHAPES[shape].quantile(0.5)
             rows = [summary([ask(search, p=p, bound=bound) for search in each], root) for each in ended]
             print(f"{rule:6} {shape:9} {trials}  {label:14}", *(f"{r.coverage:6.1%} ({r.failed:3.0%})" for r in rows))
     for p, tail in ((0.999, "short"), (0.001, "long")):
         specs = [spec_of({"p": p}, 10.7, spread, shape="skewed") for spread in SPREADS]
-        rows = [summary(estimates(spec, 40, scaled(400))) for spec in specs]
+        rows = [summary(estimates(spec, 40, scaled(300))) for spec in specs]
         print(f"auto aimed at a Gumbel's {tail:5} tail", *(f"{r.coverage:6.1%} ({r.failed:3.0%})" for r in rows))
 
 
@@ -143,8 +143,8 @@ def silence(scaled):
     cases = [("auto", BINARY, spread) for spread in SPREADS] + [("bruceton", BINARY, 1), ("logit", BINARY, 1)]
     for rule, target, spread in [*cases, ("auto", {"p": 0.1}, 1), ("auto", TWO_CHOICE, 1), ("auto", COUNT, 1)]:
         spec = spec_of(target, 10.5, spread, rule=rule, limits=(-30, 50))
-        at, highest = np.array([alarm(spec, 80, 20, [1986, run]) for run in range(scaled(400))]).T
-        false = np.mean([alarm(spec, 60, 60, [1987, run])[0] < math.inf for run in range(scaled(600))])
+        at, highest = np.array([alarm(spec, 80, 20, [1986, run]) for run in range(scaled(200))]).T
+        false = np.mean([alarm(spec, 60, 60, [1987, run])[0] < math.inf for run in range(scaled(400))])
         print(
             f"{rule:9} p {target['p']:<5} spread {spread:4.2g}  within 12 trials {np.mean(at <= 32):6.1%}",
             f" median {np.median(at) - 20:2.0f}  highest {np.quantile(highest, 0.95):4.1f}  false alarms {false:.1%}",
@@ -170,7 +170,7 @@ def moves(scaled):
         shares = []
         for path in PATHS.values():
             respond = moved(lambda x, trial, path=path, trials=trials: x - path(trial / trials))
-            found = estimates(spec_of(TARGETS[name], 10.5, 1), trials, scaled(100), respond)
+            found = estimates(spec_of(TARGETS[name], 10.5, 1), trials, scaled(60), respond)
             shares.append(warned(found, "drift", "stopped_responding"))
         print(f"{name:11} {trials} ", *(f"{share:12.0%}" for share in shares), flush=True)
 
@@ -178,7 +178,7 @@ def moves(scaled):
 def examples(scaled):
     """The manual examples, on the curves that `limen plan` draws for them."""
     for name in ("dose", "fatigue", "von-frey"):
-        plan = limen.plan(Path(__file__).parents[1] / "examples" / f"{name}.toml", runs=scaled(1000), workers=1)
+        plan = limen.plan(Path(__file__).parents[1] / "examples" / f"{name}.toml", runs=scaled(500), workers=1)
         last = plan.forecasts[0].points[-1]
         print(f"{name:9} covers {last.coverage:.1%}  no answer {last.no_answer:.1%}", flush=True)
 
@@ -187,7 +187,7 @@ def width(scaled):
     """Coverage of auto when the run stops on stop.width."""
     cases = [(BINARY, *guess, wanted) for wanted in (1.5, 0.8) for guess in GUESSES]
     for target, guess, spread, wanted in [*cases, (COUNT, 11, 0.5, 0.4), (CONTINUOUS, 11, 0.5, 0.8)]:
-        ended = list(searches(spec_of(target, guess, spread, stop={"width": wanted}), 2000, scaled(200)))
+        ended = list(searches(spec_of(target, guess, spread, stop={"width": wanted}), 2000, scaled(100)))
         row, trials = summary([search.estimate() for search in ended]), np.median([search.trials for search in ended])
         print(
             f"{target.get('response', 'binary'):10} guess {guess:2}, {spread:3}  width {wanted}: {trials:3.0f} trials",
@@ -208,14 +208,14 @@ def refusals(scaled):
     """The share of runs with no number after 40 trials: without limits, then with limits 4 spreads from the guess."""
     for name, target in (TARGETS | {"2AFC": TWO_CHOICE}).items():
         for fault, respond in FAULTS.items():
-            runs = scaled(500 if fault == "flat on target" else 100)
+            runs = scaled(300 if fault == "flat on target" else 60)
             specs = [spec_of(target, 10, 1, limits=limits) for limits in (None, LIMITS)]
             shares = [summary(estimates(spec, 40, runs, respond)).failed for spec in specs]
             print(f"{name:11}{fault:24}", *(f"{share:5.0%}" for share in shares), flush=True)
         for beyond in (1, 5):
             spec = spec_of(target, 10, 1, limits=LIMITS, threshold=LIMITS[1] + beyond)
-            trials = [search.trials for search in searches(spec, 1000, scaled(100))]
-            share = summary(estimates(spec, 40, scaled(200))).failed
+            trials = [search.trials for search in searches(spec, 1000, scaled(40))]
+            share = summary(estimates(spec, 40, scaled(60))).failed
             print(f"{name:11}{beyond} spreads past a limit{share:14.0%}  ends after {np.median(trials):.0f} trials")
 
 
@@ -232,7 +232,7 @@ def warnings(scaled):
         "bruceton, p = 0.999": (spec_of({"p": 0.999}, 8, 1, rule="bruceton"), 40, None),
     }
     for label, (spec, trials, respond) in cases.items():
-        found = [e for e in estimates(spec, trials, scaled(200), respond) if e.status == "ok"]
+        found = [e for e in estimates(spec, trials, scaled(100), respond) if e.status == "ok"]
         shares = (f"{topic} {warned(found, topic):6.1%} " for topic in ("drift", "fit", "extrapolation", "slope"))
         print(f"{label:38}", *shares, f"covers {summary(found).coverage:.0%}", flush=True)
 

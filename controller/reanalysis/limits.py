@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from limen.controller.estimates.estimate import Fitted
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.reanalysis.curve import fit_curve
-from limen.controller.reanalysis.options import Options
+from limen.controller.reanalysis.options import SHAPES, Options
 from limen.controller.reanalysis.results import CurveFit
 from limen.controller.reanalysis.table import Row
 from limen.controller.results import Estimate
@@ -34,19 +34,25 @@ def _with_limits(rows: list[Row], curve: CurveFit, textbook: Estimate, shape: st
     target: dict[str, object] = {"response": options.response, "direction": direction, "p": p}
     if options.response == "binary":
         rates = {"guess_rate": options.guess_rate, "lapse_rate": options.lapse_rate}
-        target |= rates | {"p": (1 + options.guess_rate - options.lapse_rate) / 2, "shape": shape}
+        target |= rates | {"p": (1 + options.guess_rate - options.lapse_rate) / 2}
         spread = float(np.ptp(t)) / 2
     else:
         noise = math.sqrt(curve.dispersion) if options.response == "continuous" else 1.0
         centre, spread = axis.inward(value), max(noise / abs(curve.slope), 1e-6 * float(np.ptp(t)))
     spread = min(max(spread, 1 / MAX_MAGNITUDE), MAX_MAGNITUDE)
     stimulus = {"guess": axis.outward(centre), "spread": spread, "scale": options.scale}
-    problem = Problem.of(parse_spec({"target": target, "stimulus": stimulus}))
-    found = Fitted(problem, Trials.of(t, y, size), p, in_time_order=False).answer(options.question(p))
+
+    def answer(shape: str | None) -> Estimate:
+        problem = Problem.of(parse_spec({"target": target | {"shape": shape}, "stimulus": stimulus}))
+        return Fitted(problem, Trials.of(t, y, size), p, in_time_order=False).answer(options.question(p))
+
+    # The data may favour another shape than that of the default link, whose value the limits must still surround.
+    found, link_shape = answer(shape), SHAPES.get(options.model)
+    linked = found if link_shape == shape else answer(link_shape)
     return replace(
         textbook,
-        low=None if found.low is None else min(found.low, value),
-        high=None if found.high is None else max(found.high, value),
+        low=None if found.low is None or linked.low is None else min(found.low, linked.low, value),
+        high=None if found.high is None or linked.high is None else max(found.high, linked.high, value),
         spread=found.spread,
         spread_low=found.spread_low,
         spread_high=found.spread_high,

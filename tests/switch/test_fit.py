@@ -77,6 +77,11 @@ def test_the_limits_of_a_large_table_agree_with_the_textbooks():
     assert found.spread == pytest.approx(math.pi / math.sqrt(6) / 22.04, rel=0.02)
 
 
+def test_limits_allow_for_the_shape_that_fits_best_and_for_the_default_one():
+    free, best, default = (fit(BLISS, p=0.999, model=model).estimate for model in (None, "cloglog", "logit"))
+    assert free.low < best.value < best.high < default.low < free.value < free.high == default.high
+
+
 def test_a_small_tables_all_fire_bound_is_higher_than_the_textbooks_and_more_so_if_no_shape_is_named():
     named, free = (fit(NEYER, p=0.999, bound="upper", model=model).estimate for model in ("probit", None))
     assert named.customary["profile_high"] < named.high < free.high
