@@ -54,7 +54,7 @@ class Connection:
     async def take_wire(self, wait_s: float = WIRE_WAIT_S) -> None:
         """Waits until no other process is talking to the instrument for this token, and reads what it left."""
         deadline = time.monotonic() + wait_s
-        while self.driver.is_real and not await self.file(self._try_wire):
+        while self.driver.is_real and not self._wire and not await self.file(self._try_wire):
             if time.monotonic() >= deadline:
                 raise BusyError("Another limen process is still making the instrument safe. Try again shortly.")
             await asyncio.sleep(WIRE_POLL_S)
@@ -67,8 +67,8 @@ class Connection:
                     wire.callback(os.close, lock)
                 elif not self.forced:
                     return False
-            self._wire, self._alone = wire, self.forced
             self._recall()
+            self._wire, self._alone = wire, self.forced
         return True
 
     def _recall(self) -> None:

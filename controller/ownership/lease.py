@@ -204,6 +204,8 @@ class Lease(Connection):
         self.last_stimulus = max(self.last_stimulus, time.monotonic() - max(time.time() - entry.fired_at, 0))
         entry.lines, entry.driving, entry.cleared = self.driver.lines, True, ""
         self._fresh, self.driver.touched = True, False
+        if self._wire and (live := self.dossier.lock("live")) is not None:
+            self._wire.callback(os.close, live)
         self._mark()
         self.may_be_on = True
 

@@ -6,7 +6,8 @@ A run, or a probe, has these files there, named by its token:
     TOKEN.on     its spec, which says how to make the instrument safe. It exists while the output may be on,
                  so clearing that fact needs no space on the disk
     TOKEN.held   locked while a live process holds the lease
-    TOKEN.wire   locked while a process is talking to the instrument
+    TOKEN.wire   locked while a process is talking to the instrument, if only to make it safe
+    TOKEN.live   locked while that process is driving it
 
 Everything here blocks.
 """
@@ -29,7 +30,7 @@ from limen.controller.spec import Spec
 LOCK_POLL_S = 0.005
 TURN_S = 10.0  # the longest wait for another process to finish looking at the register
 
-Lock = Literal["held", "wire"]
+Lock = Literal["held", "wire", "live"]
 
 
 class Entry(msgspec.Struct, kw_only=True):
@@ -104,12 +105,8 @@ class Dossier:
             os.close(fd)
         return fd is None
 
-    @property
-    def is_being_driven(self) -> bool:
-        return self.is_locked("wire") and self.is_locked("held") and not self.load().cause
-
     def delete(self) -> None:
-        for suffix in ("json", "held", "wire"):
+        for suffix in ("json", "held", "wire", "live"):
             with contextlib.suppress(OSError):
                 self._path(suffix).unlink()
 
@@ -145,7 +142,7 @@ class Register:
 
     def left_on(self) -> list[Dossier]:
         """Those whose output may be on while no run is driving the instrument."""
-        return [each for each in self.dossiers("on") if not each.is_being_driven]
+        return [each for each in self.dossiers("on") if not each.is_locked("live")]
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:

@@ -98,8 +98,10 @@ class Run:
 
     def tend(self) -> None:
         """Checks that the journal is still in place, and tries again a safe state that is owed."""
-        if not self._tasks:
-            self._spawn(self._in_turn(self._secure) if self.state.may_be_on else self._commit(nothing))
+        if self.state.may_be_on and not self._tasks:
+            self._spawn(self._in_turn(self._secure))
+        elif not self.recorder.lock.locked():
+            self._spawn(self._commit(nothing))
 
     async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt | None:
         match request:
@@ -175,10 +177,14 @@ class Run:
     async def _make_safe(self, request: rpc.MakeSafe) -> None:
         if self.state.phase == "running":
             raise StateError("The run is driving its instrument. Pause it or stop it.")
-        if self.state.may_be_on and not self._resuming:
+        if self._is_left_on:
             await asyncio.wait([self._spawn(self._in_turn(self._secure))])
-        if self.state.may_be_on and request.by_hand and not self._resuming:
+        if self._is_left_on and request.by_hand:
             await self._in_turn(lambda: self._take_word(request.by or "An operator"))
+
+    @property
+    def _is_left_on(self) -> bool:
+        return self.state.may_be_on and self.state.phase != "running" and not self._resuming
 
     async def _take_word(self, by: str) -> None:
         how = await in_thread(recovery.clear_by_hand, self._dossier, by)

@@ -78,8 +78,10 @@ class Runs:
                 self._orphans.retry(but={run.state.token for run in self._open.values()})
                 await asyncio.sleep(WATCH_EVERY_S)
                 self._resources.collect_garbage()
-                for run in () if self._closing else self._open.values():
-                    run.tend()
+                for name in list(self._open):
+                    if not self._closing and (run := self._open.get(name)):
+                        run.tend()
+                        await asyncio.sleep(0)  # hundreds of runs at once would hold up a stop
 
         self._watch = asyncio.create_task(watch())
 
