@@ -1,6 +1,7 @@
 """Every difference between Linux, macOS and Windows. Only the Linux branches are tested."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import signal
@@ -91,7 +92,12 @@ else:
 
     def sync_file(fd: int) -> None:
         if sys.platform == "darwin":
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # fsync leaves the drive's cache unflushed there
+            try:
+                fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # fsync leaves the drive's cache unflushed there
+            except OSError as error:
+                if error.errno != errno.ENOTSUP:  # which a network share gives
+                    raise
+                os.fsync(fd)
         else:
             os.fdatasync(fd)
 

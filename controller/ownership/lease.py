@@ -22,7 +22,7 @@ from limen.controller.spec import Spec
 from limen.controller.threads import in_thread
 
 KEPT_S = 30 * 86400.0  # how long the entry of a run that crashed waits for that run to be opened again
-NEVER_REACHED = "The instrument was never reached."
+NEVER_REACHED = "This run did not reach the instrument."
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ class Lease(Connection):
         self.is_open = False
         self.last_stimulus = -math.inf  # on the monotonic clock
         driver.share_port = lambda descriptor: lab.guardian.share_port(token, descriptor)
+
+    @property
+    def output(self) -> tuple[bool, str, str]:
+        """Whether it may be on, why the safe state failed, and how else than by that it is known to be off."""
+        entry = self.entry
+        return self.may_be_on, entry.cause, entry.cleared if entry.armed else NEVER_REACHED
 
     async def take(self) -> None:
         """Raises BusyError if the instrument has another owner. It opens nothing."""

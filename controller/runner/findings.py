@@ -36,7 +36,7 @@ class Findings:
     """A snapshot of a lease, taken on the loop, from which a decision can be made on another thread."""
 
     def __init__(self, lease: Lease) -> None:
-        self._output = lease.may_be_on, lease.entry.cause, lease.entry.cleared
+        self._output = lease.output
         self._overheard = take_overheard(lease.driver)
         self._lines = [line for line in lease.driver.lines if line.surplus_from]
         self._first = min((line.surplus_from for line in self._lines), default=0)

@@ -13,6 +13,7 @@ from limen.controller.threads import Workers, in_thread
 TURNS = 4
 # Threads that may compute at once for a request. The loop waits its turn for the interpreter behind each of them.
 COMPUTING = 3
+LONGEST_TURN_S = 5.0  # after which it goes on beside the others, so that a rule which hangs blocks only its own run
 
 
 T = TypeVar("T")
@@ -33,7 +34,8 @@ class Resources:
     async def compute(self, work: Callable[..., T], *arguments: object) -> T:
         """For checking a spec or reading a journal, which can take long."""
         async with self._reading:
-            return await in_thread(work, *arguments)
+            await asyncio.wait([computing := in_thread(work, *arguments)], timeout=LONGEST_TURN_S)
+        return await computing
 
     def collect_garbage(self) -> None:
         if not self.workers.driving and gc.get_count()[2] > self._thresholds[2]:

@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 
 from limen.controller import events, rpc
-from limen.controller.errors import BusyError, LimenError, SpecError, StateError, StorageError
+from limen.controller.errors import BusyError, DeviceError, LimenError, SpecError, StateError, StorageError
 from limen.controller.machine import commands
 from limen.controller.machine.state import RunState
 from limen.controller.ownership import recovery
@@ -23,7 +23,7 @@ from limen.controller.runner.phases import Control, Halt, Phase
 from limen.controller.runner.recorder import Decision, Recorder, nothing
 from limen.controller.runner.resources import Resources
 from limen.controller.spec import Spec
-from limen.controller.status import Pending, Receipt, Status
+from limen.controller.status import UNSAFE, Pending, Receipt, Status
 from limen.controller.threads import in_thread
 
 PATIENCE_S = 5.0  # how long a pause or a stop waits to take effect before it answers anyway
@@ -44,6 +44,7 @@ class Run:
         self._turn = asyncio.Lock()  # held by the one task that is using the instrument
         self._tasks: set[asyncio.Task[None]] = set()
         self._halting: dict[Halt, asyncio.Task[None]] = {}
+        self._halts = 0  # asked for so far. A resume that one of them overtakes must not go through
         self._resuming = False
         self._presumed_on = lease is None and recorder.state.may_be_on  # by the journal, as it was found
         self._secured = lease is not None  # the journal has all that the register knows
@@ -87,11 +88,13 @@ class Run:
         state, device = self.state, self.state.device
         if device is None:
             return None
-        resumable = not (state.seal or state.halting) and (not state.in_doubt or commands.clears_doubt(state))
-        if may_resume and state.interrupted and device.auto_resume and resumable and not self.recorder.failure:
-            await self._commit(lambda state, _: commands.resume(state, rpc.Resume(self.name, by="auto_resume")))
-            self._spawn(self._drive())
-            return None
+        if may_resume and device.auto_resume and state.interrupted and not self._resuming:
+            async with self._turn:
+                resumable = not (state.seal or state.halting) and (not state.in_doubt or commands.clears_doubt(state))
+                if state.interrupted and resumable and not (self._halts or self.recorder.failure):
+                    await self._commit(lambda state, _: commands.resume(state, rpc.Resume(self.name, by="auto_resume")))
+                    self._spawn(self._drive())
+                    return None
         holding = self._spawn(self._in_turn(self._hold_if_unfinished))
         self._spawn(self._in_turn(self._secure))
         return holding
@@ -140,6 +143,7 @@ class Run:
 
     def begin_halt(self, why: Halt, by: str = "") -> asyncio.Task[None]:
         """No further stimulus begins once this returns, but for the one in hand after a pause."""
+        self._halts += 1
         if why not in self._halting:
             was_driving = self._control.phase is not Phase.IDLE
             self._control.request(why, by)
@@ -195,19 +199,28 @@ class Run:
         def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
             return commands.resume(state, request)
 
+        halts = self._halts
         if not self.state.device or self.recorder.failure:
             await self._commit(decide)
         elif await self.recorder.read(lambda state: list(commands.resume(state, request))) and not self._resuming:
             self._resuming = True  # so that a second request can't wait out this spell, and then start another
             try:
                 async with self._turn:
-                    await self._hold(self.state.spec_on(request.port) if request.port else None)
-                    if self._halting:
-                        raise StateError("The run is being paused or stopped. Look at its status before you resume.")
-                    await self._commit(decide)
-                    self._spawn(self._drive())
+                    if self.state.phase != "running":  # or else `auto_resume` came first
+                        await self._make_ready(request.port, halts)
+                        await self._commit(decide)
+                        self._spawn(self._drive())
             finally:
                 self._resuming = False
+
+    async def _make_ready(self, port: str | None, halts: int) -> None:
+        await self._hold(self.state.spec_on(port) if port else None)
+        if self.state.may_be_on:
+            await self._secure()
+        if self.state.may_be_on:
+            raise DeviceError(f"The run can't go on yet. {UNSAFE}: {self.state.unsafe_cause}")
+        if self._halting or halts != self._halts:
+            raise StateError("The run is being paused or stopped. Look at its status before you resume.")
 
     async def _own_lease(self, spec: Spec | None = None) -> Lease:
         if self._lease is None or spec:
@@ -249,7 +262,7 @@ class Run:
                 with contextlib.suppress(StorageError):
                     await self._commit(lambda state, _: found.about_the_line(state))
                     found.mark_as_journalled()
-            self._secured, output = True, (lease.may_be_on, lease.entry.cause, lease.entry.cleared)
+            self._secured, output = True, lease.output
             if self.state.trials < trials:
                 refusal = out_of_step(found.surplus)
             elif lease.may_be_on:

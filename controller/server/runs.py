@@ -29,6 +29,7 @@ from limen.controller.threads import in_thread
 
 MAX_OPEN_RUNS = 500
 WATCH_EVERY_S = 2.0
+START_UP_S = 5.0  # after which the daemon is ready, and a request for a run that is still being read waits for it
 RECLAIM_S = 1.0  # how long start-up waits for the paused runs' leases, which a plug-in could hold up
 
 T = TypeVar("T")
@@ -44,25 +45,32 @@ class Runs:
         self._users: Counter[str] = Counter()
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unavailable: dict[str, LimenError] = {}
+        self._recovering: set[asyncio.Task[None]] = set()
         self._watch: asyncio.Task[None] | None = None
         self._halts = 0  # of all runs at once. One that was being started then must not begin
         self._closing = False
 
     async def recover(self) -> None:
         """Opens every run that is unfinished or unsafe. One that can't be opened keeps no other from being served."""
-        holding = []
-        for path in await in_thread(self._unsettled):
-            if self._closing:
-                return
-            try:
-                async with self._using(path.stem):
-                    run = await self._load(path.stem)
-                    holding.append(await run.reclaim(may_resume=await self._is_allowed(run) and not self._halts))
-            except LimenError as error:
+        loading = [asyncio.create_task(self._recover(path)) for path in await in_thread(self._unsettled)]
+        self._recovering.update(loading)
+        if loading:
+            await asyncio.wait(loading, timeout=START_UP_S)
+
+    async def _recover(self, path: Path) -> None:
+        try:
+            async with self._using(path.stem):
+                run = await self._load(path.stem)
+                allowed = await self._is_allowed(run)
+                self._refuse_if_closing()
+                holding = await run.reclaim(may_resume=allowed and not self._halts)
+        except LimenError as error:
+            if not self._closing:
                 log.error("run unavailable", run=path.stem, cause=str(error))
                 self._orphans.adopt(path)
-        if tasks := [task for task in holding if task]:
-            await asyncio.wait(tasks, timeout=RECLAIM_S)
+        else:
+            if holding:
+                await asyncio.wait([holding], timeout=RECLAIM_S)
 
     def _journals(self) -> list[Path]:
         return sorted(path for path in self._folder.glob(f"*{SUFFIX}") if path.is_file())
@@ -140,6 +148,7 @@ class Runs:
         if name not in self._open and isinstance(request, rpc.GetStatus):
             sealed = await self._resources.compute(self._archive.sealed, self._existing(name))
             if sealed and not sealed.output_may_be_on:
+                require_own_name(self._path(name), sealed.run)
                 return sealed
         async with self._using(name):
             try:

@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import re
+import resource
 import shutil
 import socket
 import stat
@@ -137,3 +138,9 @@ def test_the_daemon_and_its_guardian_work_under_the_units_system_call_filter(tmp
             assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
         daemon.kill()
         until(lambda: not serial.is_on)
+
+
+def test_a_low_limit_on_descriptors_does_not_cap_the_runs(tmp_path):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with Daemon(tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, hard))) as daemon:
+        assert {daemon.client.start(MANUAL).state for _ in range(70)} == {"waiting"}

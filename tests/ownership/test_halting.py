@@ -23,6 +23,8 @@ from limen.controller.device import Reading
 from limen.controller.rules.catalogue.robbins_monro import RULE
 
 HERE = Path(__file__).parent
+while (HERE / "import").exists():
+    time.sleep(0.01)
 
 
 def spin_if_asked(place):
@@ -182,3 +184,12 @@ def test_the_guardian_serves_a_plug_in_and_one_that_hangs_does_not_keep_the_daem
     (tmp_path / "build").touch()
     assert host.start().client.status("r").state == "in_doubt"
     assert host.client.start(numbered({})).state == "waiting" and (tmp_path / "spinning").exists()
+
+
+def test_a_rule_that_hangs_on_import_does_not_keep_the_daemon_from_starting(tmp_path, host):
+    host.client.start(numbered({}) | {"rule": {"name": "slow"}}, "r")
+    host.stop()
+    (tmp_path / "import").touch()
+    assert host.start().client.start(numbered({})).state == "waiting"
+    (tmp_path / "import").unlink()
+    assert host.client.status("r").state == "waiting"

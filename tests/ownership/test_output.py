@@ -26,6 +26,8 @@ def test_no_command_succeeds_while_the_cable_is_out_and_the_daemon_keeps_trying(
         assert daemon.client.start(waiting(mock), "r").output_may_be_on
         until(lambda: mock.is_on)
         mock.unplug()
+        daemon.client.pause("r")
+        assert "safe state could not be sent" in command("resume", "r", check=1).stderr
         for verb in (["pause", "r"], ["stop", "r"], ["note", "r", "hm"], ["list"], ["stop", "--all"], ["safe"]):
             done = command(*verb, check=1)
             assert "may still be on" in (done.stdout + done.stderr).lower(), verb

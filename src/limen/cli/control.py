@@ -42,9 +42,8 @@ def list_(endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
     with Client(endpoint) as client:
         runs = client.list()
     views.show_runs(runs, as_json)
-    listed = {status.journal for status in runs}
-    safety.warn(others := [output for output in safety.on_record() if output.journal not in listed])
-    raise typer.Exit(bool(others) or any(status.unsafe for status in runs))
+    others = safety.warn_of_others({status.journal for status in runs})
+    raise typer.Exit(others or any(status.unsafe for status in runs))
 
 
 def status(run: RunArgument, endpoint: EndpointOption = None, as_json: JsonFlag = False) -> None:
@@ -112,6 +111,7 @@ def stop(
 
 
 def _conclude_halt(status: Status, as_json: bool, handle: str) -> NoReturn:
+    safety.warn_of_others([status.journal])
     if status.output_may_be_on and not status.unsafe:
         print(_STILL_HALTING, file=sys.stderr)
     views.conclude(status, as_json, handle, failed=status.output_may_be_on)

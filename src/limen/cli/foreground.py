@@ -15,7 +15,7 @@ from limen.cli.connection import InstrumentsOption, PortOption, in_process, is_j
 from limen.cli.output import JsonFlag, console
 from limen.controller import access, system
 from limen.controller.client.blocking import Session
-from limen.controller.errors import DamagedJournalError, LimenError, RunExistsError, StateError
+from limen.controller.errors import DamagedJournalError, DeviceError, LimenError, RunExistsError, StateError
 from limen.controller.status import Status
 
 
@@ -47,7 +47,7 @@ def run(
     try:
         status = _run(folder, name, raw, instruments, port, as_json)
     finally:
-        safety.warn([each for each in safety.on_record() if each.journal != str(_journal(folder, name))])
+        safety.warn_of_others([str(_journal(folder, name))])
     with contextlib.suppress(OSError):  # the terminal may be gone
         views.show_status(status, as_json, status.journal)
         if status.state != "finished" and not as_json:
@@ -144,8 +144,8 @@ def _conduct(session: Session, status: Status, resumed: bool, port: str | None, 
                 return session.status(status.run)
             try:
                 session.resume(status.run, port)
-            except StateError:  # a step is in doubt, and only a person can say what became of it
-                return status
+            except (StateError, DeviceError):  # a step is in doubt or the output may be on, as the status says
+                return session.status(status.run)
         status = follow(session, status.run, quiet=as_json)
         if not (attended and status.failed):
             return status

@@ -1,6 +1,7 @@
 """`limen safe`, and what the other commands say while an output may be on."""
 
 import contextlib
+from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -67,6 +68,12 @@ def on_record(journal: Path | None = None) -> list["LiveOutput"]:
 
     outputs = map(live_output, Register.of_this_user().left_on())
     return [output for output in outputs if journal is None or output.journal == str(journal.resolve())]
+
+
+def warn_of_others(journals: Container[str]) -> bool:
+    """Warns of each output that is left on by another run than those of the journals. Returns whether one is."""
+    warn(others := [output for output in on_record() if output.journal not in journals])
+    return bool(others)
 
 
 def warn(outputs: list["LiveOutput"]) -> None:
