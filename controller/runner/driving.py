@@ -15,7 +15,7 @@ from limen.controller.machine.state import RunState
 from limen.controller.machine.summary import STOPPED, seal
 from limen.controller.ownership.guard import guarded, plain_text
 from limen.controller.ownership.lease import Lease
-from limen.controller.runner.findings import Findings
+from limen.controller.runner.findings import Findings, out_of_step
 from limen.controller.runner.phases import Control, Halt, Phase
 from limen.controller.runner.recorder import Recorder
 from limen.controller.runner.resources import Resources
@@ -37,10 +37,6 @@ def halted(state: RunState, halts: dict[Halt, str]) -> Iterator[events.Event]:
             yield events.Paused(PAUSED, halts.get(Halt.PAUSE) or halts.get(Halt.SUSPEND, ""))
     elif state.phase == "running":
         yield events.Interrupted(crash=False)
-
-
-def out_of_step(surplus: str) -> str:
-    return f"device: {surplus}, so any trial that may have another's reply is void. Check the instrument, then resume."
 
 
 class Driving:

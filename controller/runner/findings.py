@@ -27,6 +27,10 @@ def output(state: RunState, may_be_on: bool, cause: str, cleared: str) -> Iterat
         yield events.NotMadeSafe(plain_text(cause))
 
 
+def out_of_step(surplus: str) -> str:
+    return f"device: {surplus}, so any trial that may have another's reply is void. Check the instrument, then resume."
+
+
 def first_suspect(state: RunState, step: int) -> int:
     """A step from a line's memory, which after a crash only the journal knows."""
     return (state.unproven_from or len(state.steps)) if step == UNKNOWN_STEP else step

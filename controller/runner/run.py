@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Callable, Coroutine, Iterator
 from datetime import datetime
 from typing import Any
@@ -10,19 +9,16 @@ from typing import Any
 import structlog
 
 from limen.controller import events, rpc
-from limen.controller.errors import BusyError, DeviceError, LimenError, SpecError, StateError, StorageError
+from limen.controller.errors import DeviceError, StateError, StorageError
 from limen.controller.machine import commands
 from limen.controller.machine.state import RunState
-from limen.controller.ownership import recovery
 from limen.controller.ownership.guard import plain_text
 from limen.controller.ownership.lease import Lease
-from limen.controller.runner import findings
-from limen.controller.runner.driving import Driving, halted, out_of_step
-from limen.controller.runner.findings import Findings
+from limen.controller.runner.custody import Custody
+from limen.controller.runner.driving import Driving, halted
 from limen.controller.runner.phases import Control, Halt, Phase
 from limen.controller.runner.recorder import Decision, Recorder, nothing
 from limen.controller.runner.resources import Resources
-from limen.controller.spec import Spec
 from limen.controller.status import UNSAFE, Pending, Receipt, Status
 from limen.controller.threads import in_thread
 
@@ -32,22 +28,18 @@ log = structlog.get_logger()
 
 
 class Run:
-    """`lease` is given for a new run. One that is opened later takes its own when it first needs the instrument."""
-
     def __init__(
         self, recorder: Recorder, resources: Resources, on_idle: Callable[[], None], lease: Lease | None
     ) -> None:
-        self.recorder, self._resources, self._on_idle, self._lease = recorder, resources, on_idle, lease
+        self.recorder, self._resources, self._on_idle = recorder, resources, on_idle
         self.name = recorder.state.header.run
-        self._dossier = resources.lab.register.dossier(recorder.state.token)
+        self._custody = Custody(recorder, resources.lab, lease)
         self._control = Control()
         self._turn = asyncio.Lock()  # held by the one task that is using the instrument
         self._tasks: set[asyncio.Task[None]] = set()
         self._halting: dict[Halt, asyncio.Task[None]] = {}
         self._halts = 0  # asked for so far. A resume that one of them overtakes must not go through
         self._resuming = False
-        self._presumed_on = lease is None and recorder.state.may_be_on  # by the journal, as it was found
-        self._secured = lease is not None  # the journal has all that the register knows
 
     @property
     def state(self) -> RunState:
@@ -67,7 +59,7 @@ class Run:
 
     async def take_over(self) -> None:
         """Journals what became of a run that another process left. It touches no instrument."""
-        on, how = await in_thread(self._output_on_record) if self.state.may_be_on else (False, "")
+        on, how = await in_thread(self._custody.output_on_record) if self.state.may_be_on else (False, "")
 
         def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
             if state.may_be_on and not on:
@@ -77,11 +69,6 @@ class Run:
 
         with contextlib.suppress(StorageError):  # a full disk must not keep the safe state from being sent
             await self._commit(decide)
-
-    def _output_on_record(self) -> tuple[bool, str]:
-        """Whether the output may be on, by the register or else by the journal, and how it came to be off. Blocks."""
-        marked, entry = self._dossier.marked, self._dossier.load()
-        return marked or (self._presumed_on and not entry.armed), entry.cleared
 
     async def reclaim(self, *, may_resume: bool) -> asyncio.Task[None] | None:
         """Takes the instrument back and makes it safe, in a task. It gives no stimulus unless `auto_resume` says so."""
@@ -95,14 +82,14 @@ class Run:
                     await self._commit(lambda state, _: commands.resume(state, rpc.Resume(self.name, by="auto_resume")))
                     self._spawn(self._drive())
                     return None
-        holding = self._spawn(self._in_turn(self._hold_if_unfinished))
-        self._spawn(self._in_turn(self._secure))
+        holding = self._spawn(self._in_turn(self._custody.hold_if_unfinished))
+        self._spawn(self._in_turn(self._custody.secure))
         return holding
 
     def tend(self) -> None:
         """Checks that the journal is still in place, and tries again a safe state that is owed."""
         if self.state.may_be_on and not self._tasks:
-            self._spawn(self._in_turn(self._secure))
+            self._spawn(self._in_turn(self._custody.secure))
         elif not self.recorder.lock.locked():
             self._spawn(self._commit(nothing))
 
@@ -162,18 +149,18 @@ class Run:
         """Once nothing is using the instrument, lets go of it and of the journal."""
         while self._tasks:
             await asyncio.wait(self._tasks)
-        await self._release()
+        await self._custody.release()
         await self.recorder.close()
 
     async def _halt_at_rest(self, why: Halt, by: str, *, was_driving: bool) -> None:
         try:
             async with self._turn:
                 state = self.state
-                owed = state.may_be_on or (why is Halt.STOP and not (self._secured or state.seal))
+                owed = state.may_be_on or (why is Halt.STOP and not (self._custody.is_settled or state.seal))
                 if state.device and owed and not was_driving and why in (Halt.PAUSE, Halt.STOP):
-                    await self._secure()
+                    await self._custody.secure()
                 if why is Halt.STOP:
-                    await self._release()
+                    await self._custody.release()
                 await self._commit(lambda state, _: halted(state, {why: by}))
         finally:
             del self._halting[why], self._control.halts[why]
@@ -182,18 +169,13 @@ class Run:
         if self.state.phase == "running":
             raise StateError("The run is driving its instrument. Pause it or stop it.")
         if self._is_left_on:
-            await asyncio.wait([self._spawn(self._in_turn(self._secure))])
+            await asyncio.wait([self._spawn(self._in_turn(self._custody.secure))])
         if self._is_left_on and request.by_hand:
-            await self._in_turn(lambda: self._take_word(request.by or "An operator"))
+            await self._in_turn(lambda: self._custody.take_word(request.by or "An operator"))
 
     @property
     def _is_left_on(self) -> bool:
         return self.state.may_be_on and self.state.phase != "running" and not self._resuming
-
-    async def _take_word(self, by: str) -> None:
-        how = await in_thread(recovery.clear_by_hand, self._dossier, by)
-        self._presumed_on = False
-        await self._commit(lambda state, _: findings.output(state, False, "", how))
 
     async def _resume(self, request: rpc.Resume) -> None:
         def decide(state: RunState, _: datetime) -> Iterator[events.Event]:
@@ -214,79 +196,22 @@ class Run:
                 self._resuming = False
 
     async def _make_ready(self, port: str | None, halts: int) -> None:
-        await self._hold(self.state.spec_on(port) if port else None)
+        await self._custody.hold(self.state.spec_on(port) if port else None)
         if self.state.may_be_on:
-            await self._secure()
+            await self._custody.secure()
         if self.state.may_be_on:
             raise DeviceError(f"The run can't go on yet. {UNSAFE}: {self.state.unsafe_cause}")
         if self._halting or halts != self._halts:
             raise StateError("The run is being paused or stopped. Look at its status before you resume.")
-
-    async def _own_lease(self, spec: Spec | None = None) -> Lease:
-        if self._lease is None or spec:
-            spec, lab, state = spec or self.state.spec, self._resources.lab, self.state
-            driver = await in_thread(lab.make_driver, spec)
-            await self._release()
-            self._lease = Lease(lab, state.token, spec, driver, self.name, str(self.recorder.journal.path))
-            if len(state.steps):  # the wall clock can jump, so after a restart a whole gap is waited from now
-                self._lease.last_stimulus = time.monotonic()
-        return self._lease
-
-    async def _hold(self, spec: Spec | None = None) -> Lease:
-        """With `spec`, the instrument has another address from now on."""
-        lease = await self._own_lease(spec)
-        try:
-            await lease.take()
-        except LimenError:
-            if spec:
-                self._lease = None
-            raise
-        return lease
-
-    async def _hold_if_unfinished(self) -> None:
-        if not self.state.seal:
-            with contextlib.suppress(LimenError):  # a resume will say what is wrong
-                await self._hold()
-
-    async def _release(self) -> None:
-        if self._lease:
-            await self._lease.release(settled=self._secured and not (self.recorder.failure or self.state.may_be_on))
-
-    async def _secure(self, *, to_drive: bool = False) -> str | None:
-        """Sends the safe state if it is owed, and journals what was learnt. Returns why driving can't go on."""
-        trials, refusal = self.state.trials, None
-        try:
-            lease = await self._own_lease()
-            async with lease.secured(presumed_on=self._presumed_on):
-                self._presumed_on, found = self._presumed_on and lease.may_be_on, Findings(lease)
-                with contextlib.suppress(StorageError):
-                    await self._commit(lambda state, _: found.about_the_line(state))
-                    found.mark_as_journalled()
-            self._secured, output = True, lease.output
-            if self.state.trials < trials:
-                refusal = out_of_step(found.surplus)
-            elif lease.may_be_on:
-                refusal = "device: the instrument can't be used until it has been made safe."
-        except (BusyError, SpecError) as error:
-            on, how = await in_thread(self._output_on_record)
-            refusal, output = plain_text(f"device: {error}"), (on, str(error), how)
-        if refusal or not to_drive:
-            try:
-                await self._commit(lambda state, _: findings.output(state, *output))
-            except StorageError:
-                await self.recorder.assume(lambda state, _: findings.output(state, *output))
-        if self.state.seal:
-            await self._release()
-        return refusal
 
     async def _drive(self) -> None:
         async with self._turn:
             if self.state.phase != "running":  # a halt came first
                 return
             try:
-                refusal = None if self._secured else await self._secure(to_drive=True)
-                if refusal is None and self._lease:
-                    await Driving(self.recorder, self._lease, self._control, self._resources).run()
+                refusal = None if self._custody.is_settled else await self._custody.secure(to_drive=True)
+                if refusal is None and self._custody.lease:
+                    await Driving(self.recorder, self._custody.lease, self._control, self._resources).run()
                     return
                 await self._commit(lambda *_: [events.Paused(refusal or "")])
             except StorageError:

@@ -1,6 +1,7 @@
 """What can be said of a run from its file alone. Finished runs are served from here, and kept nowhere else."""
 
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,9 @@ from limen.controller.history import fold, notice_crash
 from limen.controller.journal import Reader, Record, last_record
 from limen.controller.machine.summary import summariser
 from limen.controller.ownership.guard import plain_text
+from limen.controller.ownership.recovery import live_output
 from limen.controller.ownership.register import Register
+from limen.controller.runner.recorder import require_own_name
 from limen.controller.status import UNSAFE, Status
 
 
@@ -53,6 +56,21 @@ class Archive:
             raise DamagedJournalError(damage)
         return glance(path)
 
+    def survey(self, journals: Mapping[Path, LimenError | None], register: Register) -> dict[str, Status]:
+        """The status of each journal that exists, by its name. Each comes with why it could not be opened, if so."""
+        left_on = {live_output(each).journal for each in register.left_on()}
+        found = {}
+        for path, refusal in journals.items():
+            try:
+                if not (sealed := self.sealed(path)) and refusal:
+                    raise refusal.with_traceback(None)
+                found[path.stem] = status = sealed or onlooker(path, register)
+                require_own_name(path, status.run)
+            except (LimenError, OSError) as error:
+                if path.exists():
+                    found[path.stem] = _unavailable(path, error, may_be_on=str(path) in left_on)
+        return found
+
 
 def onlooker(path: Path, register: Register) -> Status:
     """The status of any journal, even one that another process is writing. Nothing is written or sent."""
@@ -67,7 +85,7 @@ def onlooker(path: Path, register: Register) -> Status:
     return summariser(state, plain_text(path), reader.head.decode())()
 
 
-def unavailable(path: Path, cause: LimenError | OSError, *, may_be_on: bool) -> Status:
+def _unavailable(path: Path, cause: LimenError | OSError, *, may_be_on: bool) -> Status:
     """How a list shows a run that can't be opened."""
     damaged = isinstance(cause, DamagedJournalError)
     return Status(

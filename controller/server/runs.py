@@ -15,7 +15,6 @@ from limen.controller import rpc
 from limen.controller.errors import BusyError, InputError, LimenError, RunExistsError, StorageError, UnknownRunError
 from limen.controller.journal import SUFFIX, Reader, lines_after
 from limen.controller.machine.header import digest, header
-from limen.controller.ownership import recovery
 from limen.controller.ownership.lease import Lease
 from limen.controller.runner import Recorder, Resources, Run
 from limen.controller.runner.phases import Halt
@@ -282,23 +281,10 @@ class Runs:
         return sorted(ages, key=ages.__getitem__)
 
     async def _unopened(self, names: Iterable[str]) -> dict[str, Status]:
-        def survey(names: list[str]) -> dict[str, Status]:
-            register = self._resources.lab.register
-            left_on = {recovery.live_output(each).journal for each in register.left_on()}
-            found = {}
-            for name in names:
-                path = self._folder / f"{name}{SUFFIX}"
-                try:
-                    if not (sealed := self._archive.sealed(path)) and name in self._unavailable:
-                        raise self._unavailable[name].with_traceback(None)
-                    found[name] = status = sealed or archive.onlooker(path, register)
-                    require_own_name(path, status.run)
-                except (LimenError, OSError) as error:
-                    if path.exists() and name not in self._opening:
-                        found[name] = archive.unavailable(path, error, may_be_on=str(path) in left_on)
-            return found
-
-        return await self._resources.compute(survey, list(names))
+        """Of the runs that this process doesn't hold. One that is just being opened is left out."""
+        refused = {self._folder / f"{name}{SUFFIX}": self._unavailable.get(name) for name in names}
+        found = await self._resources.compute(self._archive.survey, refused, self._resources.lab.register)
+        return {name: status for name, status in found.items() if status.head or name not in self._opening}
 
     def _path(self, name: str) -> Path:
         if not re.match(rpc.RUN_ID_PATTERN, name):

@@ -1,0 +1,92 @@
+"""A run's instrument between spells of driving: its lease, and a safe state that is still owed."""
+
+import contextlib
+import time
+
+from limen.controller.errors import BusyError, LimenError, SpecError, StorageError
+from limen.controller.ownership import recovery
+from limen.controller.ownership.guard import plain_text
+from limen.controller.ownership.lease import Laboratory, Lease
+from limen.controller.runner import findings
+from limen.controller.runner.findings import Findings
+from limen.controller.runner.recorder import Recorder
+from limen.controller.spec import Spec
+from limen.controller.threads import in_thread
+
+
+class Custody:
+    """`lease` is given for a new run. One that is opened later takes its own when it first needs the instrument."""
+
+    def __init__(self, recorder: Recorder, lab: Laboratory, lease: Lease | None) -> None:
+        self._recorder, self._lab, self.lease = recorder, lab, lease
+        self._dossier = lab.register.dossier(recorder.state.token)
+        self._presumed_on = lease is None and recorder.state.may_be_on  # by the journal, as it was found
+        self.is_settled = lease is not None  # the journal has all that the register knows
+
+    def output_on_record(self) -> tuple[bool, str]:
+        """Whether the output may be on, by the register or else by the journal, and how it came to be off. Blocks."""
+        marked, entry = self._dossier.marked, self._dossier.load()
+        return marked or (self._presumed_on and not entry.armed), entry.cleared
+
+    async def _own_lease(self, spec: Spec | None = None) -> Lease:
+        if self.lease is None or spec:
+            state = self._recorder.state
+            driver = await in_thread(self._lab.make_driver, spec := spec or state.spec)
+            await self.release()
+            self.lease = Lease(self._lab, state.token, spec, driver, state.header.run, str(self._recorder.journal.path))
+            if len(state.steps):  # the wall clock can jump, so after a restart a whole gap is waited from now
+                self.lease.last_stimulus = time.monotonic()
+        return self.lease
+
+    async def hold(self, spec: Spec | None = None) -> None:
+        """Raises BusyError if another run has the instrument. With `spec`, it has another address from now on."""
+        lease = await self._own_lease(spec)
+        try:
+            await lease.take()
+        except LimenError:
+            if spec:
+                self.lease = None
+            raise
+
+    async def hold_if_unfinished(self) -> None:
+        if not self._recorder.state.seal:
+            with contextlib.suppress(LimenError):  # a resume will say what is wrong
+                await self.hold()
+
+    async def release(self) -> None:
+        if self.lease:
+            recorder = self._recorder
+            await self.lease.release(settled=self.is_settled and not (recorder.failure or recorder.state.may_be_on))
+
+    async def secure(self, *, to_drive: bool = False) -> str | None:
+        """Sends the safe state if it is owed, and journals what was learnt. Returns why driving can't go on."""
+        recorder, trials, refusal = self._recorder, self._recorder.state.trials, None
+        try:
+            lease = await self._own_lease()
+            async with lease.secured(presumed_on=self._presumed_on):
+                self._presumed_on, found = self._presumed_on and lease.may_be_on, Findings(lease)
+                with contextlib.suppress(StorageError):
+                    await recorder.commit(lambda state, _: found.about_the_line(state))
+                    found.mark_as_journalled()
+            self.is_settled, output = True, lease.output
+            if recorder.state.trials < trials:
+                refusal = findings.out_of_step(found.surplus)
+            elif lease.may_be_on:
+                refusal = "device: the instrument can't be used until it has been made safe."
+        except (BusyError, SpecError) as error:
+            on, how = await in_thread(self.output_on_record)
+            refusal, output = plain_text(f"device: {error}"), (on, str(error), how)
+        if refusal or not to_drive:
+            try:
+                await recorder.commit(lambda state, _: findings.output(state, *output))
+            except StorageError:
+                await recorder.assume(lambda state, _: findings.output(state, *output))
+        if recorder.state.seal:
+            await self.release()
+        return refusal
+
+    async def take_word(self, by: str) -> None:
+        """Records that a person has switched the output off."""
+        how = await in_thread(recovery.clear_by_hand, self._dossier, by)
+        self._presumed_on = False
+        await self._recorder.commit(lambda state, _: findings.output(state, False, "", how))
