@@ -73,12 +73,20 @@ def _names(address: str) -> Iterable[str]:
     return _path_names(address) if os.sep in address or _COM_PORT.fullmatch(address) else {address}
 
 
+def target(path: str) -> str:
+    """Where a path leads. A link that is unplugged while it is being followed leads nowhere."""
+    try:
+        return os.path.realpath(path)
+    except OSError:
+        return path
+
+
 def _path_names(path: str) -> set[str]:
     """A link counts as well as its target, since it dangles while the instrument is unplugged."""
     if _COM_PORT.fullmatch(path) or path.startswith("@"):
         return {path if path.startswith("@") else path_address(path)}
     file = Path(path)
-    spellings = {os.path.realpath(file), str(Path(os.path.realpath(file.parent), file.name))}
+    spellings = {target(path), str(Path(target(str(file.parent)), file.name))}
     found = {_dated(spelling.replace("/dev/tty.", "/dev/cu.")) for spelling in spellings}  # macOS has both
     with contextlib.suppress(OSError):
         if stat.S_ISCHR((status := file.stat()).st_mode) and not any("#" in name for name in found):

@@ -104,7 +104,7 @@ async def open_port(table: Serial, trace: Trace | None, share: Callable[[int], N
         system.bar_other_openers(port.descriptor)
     if waiting:
         port.receive(bytes(waiting))
-    if any(_MAY_BE_USB.search(name) for name in (link.port or "", os.path.realpath(link.port or ""))):  # noqa: ASYNC240
+    if any(_MAY_BE_USB.search(name) for name in (link.port or "", aliases.target(link.port or ""))):
         port.boot_s = USB_BOOT_S
     return port
 
