@@ -12,7 +12,7 @@ import numpy as np
 from accuracy_runs import BINARY, ROOT, TWO_CHOICE, estimates, levels, main, moved, searches, spec_of, summary, warned
 from honesty import alarm
 
-from limen.controller.estimates import drift, posterior, refusals, silence
+from limen.controller.estimates import drift, estimate, posterior, refusals, silence
 from limen.controller.rules import opening
 
 SEED = 7
@@ -40,6 +40,13 @@ def intervals(scaled):
                 statistics.geometric_mean(each) for each in zip(*((r.width, r.rmse) for r in rows), strict=True)
             )
             print(f"covers {np.mean(coverage):.1%}, worst {min(coverage):.1%}  width {width:.2f}  RMSE {rmse:.3f}")
+
+
+def stopping(scaled):
+    """The largest share of each tail at which a run that stops on width still covers 90%."""
+    spec = spec_of(BINARY, 10.7, 0.5, stop={"width": 1})
+    for _ in _varied(estimate, "SEQUENTIAL", 2.5):
+        print(f"covers {summary(estimates(spec, 1000, scaled(200), seed=SEED)).coverage:.1%}")
 
 
 def flatness(scaled):
@@ -78,4 +85,4 @@ def alarms(scaled):
 
 
 if __name__ == "__main__":
-    main(__doc__, [intervals, flatness, overdose, alarms])
+    main(__doc__, [intervals, stopping, flatness, overdose, alarms])

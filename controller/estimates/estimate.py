@@ -16,6 +16,9 @@ from limen.controller.spec import Question
 
 ASIDE = 0.05  # with a smaller share of the levels on one side, the threshold rests on the curve's shape
 NEAREST = 0.4  # the share of the trials that then places it, if that shape is wrong
+SEQUENTIAL = (
+    0.4  # of each tail, for a run that may stop on width, since it tends to when luck has narrowed its interval
+)
 
 UNTESTED = (
     "slope: these levels show no clear rise, so the answer rests on the slope or spread that the search was given. "
@@ -77,6 +80,8 @@ class Fitted:
     def _limits(self, tail: float) -> tuple[float, float]:
         """In working coordinates, with that much of the posterior beyond each."""
         problem, fit = self._problem, self.near
+        if problem.stops_on_width:
+            tail *= SEQUENTIAL
         low, high = fit.thresholds(np.array([tail, 1 - tail]))
         t, y, size = fit.trials.x, fit.sides.trials.y, fit.sides.trials.size
         last_miss, first_hit = t[y < size].max(initial=-math.inf), t[y > 0].min(initial=math.inf)

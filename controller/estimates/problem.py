@@ -25,6 +25,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     low: float  # the lowest level allowed, or −inf
     high: float
     planned_trials: int | None
+    stops_on_width: bool
     axis: Axis
     levels: Levels  # in the user's units
 
@@ -47,6 +48,7 @@ class Problem(Struct, frozen=True, kw_only=True):
             low=low,
             high=high,
             planned_trials=spec.stop.trials,
+            stops_on_width=spec.stop.width is not None,
             axis=axis,
             levels=levels,
         )

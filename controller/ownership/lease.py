@@ -22,7 +22,7 @@ from limen.controller.spec import Spec
 from limen.controller.threads import in_thread
 
 KEPT_S = 30 * 86400.0  # how long the entry of a run that crashed waits for that run to be opened again
-NEVER_REACHED = "The instrument was never reached."
+NEVER_REACHED = "This run did not reach the instrument."
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ class Lease(Connection):
         self.is_open = False
         self.last_stimulus = -math.inf  # on the monotonic clock
         driver.share_port = lambda descriptor: lab.guardian.share_port(token, descriptor)
+
+    @property
+    def output(self) -> tuple[bool, str, str]:
+        """Whether it may be on, why the safe state failed, and how else than by that it is known to be off."""
+        entry = self.entry
+        return self.may_be_on, entry.cause, entry.cleared if entry.armed else NEVER_REACHED
 
     async def take(self) -> None:
         """Raises BusyError if the instrument has another owner. It opens nothing."""
@@ -204,6 +210,8 @@ class Lease(Connection):
         self.last_stimulus = max(self.last_stimulus, time.monotonic() - max(time.time() - entry.fired_at, 0))
         entry.lines, entry.driving, entry.cleared = self.driver.lines, True, ""
         self._fresh, self.driver.touched = True, False
+        if self._wire and (live := self.dossier.lock("live")) is not None:
+            self._wire.callback(os.close, live)
         self._mark()
         self.may_be_on = True
 

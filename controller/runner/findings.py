@@ -27,6 +27,10 @@ def output(state: RunState, may_be_on: bool, cause: str, cleared: str) -> Iterat
         yield events.NotMadeSafe(plain_text(cause))
 
 
+def out_of_step(surplus: str) -> str:
+    return f"device: {surplus}, so any trial that may have another's reply is void. Check the instrument, then resume."
+
+
 def first_suspect(state: RunState, step: int) -> int:
     """A step from a line's memory, which after a crash only the journal knows."""
     return (state.unproven_from or len(state.steps)) if step == UNKNOWN_STEP else step
@@ -36,7 +40,7 @@ class Findings:
     """A snapshot of a lease, taken on the loop, from which a decision can be made on another thread."""
 
     def __init__(self, lease: Lease) -> None:
-        self._output = lease.may_be_on, lease.entry.cause, lease.entry.cleared
+        self._output = lease.output
         self._overheard = take_overheard(lease.driver)
         self._lines = [line for line in lease.driver.lines if line.surplus_from]
         self._first = min((line.surplus_from for line in self._lines), default=0)

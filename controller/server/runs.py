@@ -15,7 +15,6 @@ from limen.controller import rpc
 from limen.controller.errors import BusyError, InputError, LimenError, RunExistsError, StorageError, UnknownRunError
 from limen.controller.journal import SUFFIX, Reader, lines_after
 from limen.controller.machine.header import digest, header
-from limen.controller.ownership import recovery
 from limen.controller.ownership.lease import Lease
 from limen.controller.runner import Recorder, Resources, Run
 from limen.controller.runner.phases import Halt
@@ -29,6 +28,7 @@ from limen.controller.threads import in_thread
 
 MAX_OPEN_RUNS = 500
 WATCH_EVERY_S = 2.0
+START_UP_S = 5.0  # after which the daemon is ready, and a request for a run that is still being read waits for it
 RECLAIM_S = 1.0  # how long start-up waits for the paused runs' leases, which a plug-in could hold up
 
 T = TypeVar("T")
@@ -44,25 +44,32 @@ class Runs:
         self._users: Counter[str] = Counter()
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unavailable: dict[str, LimenError] = {}
+        self._recovering: set[asyncio.Task[None]] = set()
         self._watch: asyncio.Task[None] | None = None
         self._halts = 0  # of all runs at once. One that was being started then must not begin
         self._closing = False
 
     async def recover(self) -> None:
         """Opens every run that is unfinished or unsafe. One that can't be opened keeps no other from being served."""
-        holding = []
-        for path in await in_thread(self._unsettled):
-            if self._closing:
-                return
-            try:
-                async with self._using(path.stem):
-                    run = await self._load(path.stem)
-                    holding.append(await run.reclaim(may_resume=await self._is_allowed(run) and not self._halts))
-            except LimenError as error:
+        loading = [asyncio.create_task(self._recover(path)) for path in await in_thread(self._unsettled)]
+        self._recovering.update(loading)
+        if loading:
+            await asyncio.wait(loading, timeout=START_UP_S)
+
+    async def _recover(self, path: Path) -> None:
+        try:
+            async with self._using(path.stem):
+                run = await self._load(path.stem)
+                allowed = await self._is_allowed(run)
+                self._refuse_if_closing()
+                holding = await run.reclaim(may_resume=allowed and not self._halts)
+        except LimenError as error:
+            if not self._closing:
                 log.error("run unavailable", run=path.stem, cause=str(error))
                 self._orphans.adopt(path)
-        if tasks := [task for task in holding if task]:
-            await asyncio.wait(tasks, timeout=RECLAIM_S)
+        else:
+            if holding:
+                await asyncio.wait([holding], timeout=RECLAIM_S)
 
     def _journals(self) -> list[Path]:
         return sorted(path for path in self._folder.glob(f"*{SUFFIX}") if path.is_file())
@@ -78,8 +85,10 @@ class Runs:
                 self._orphans.retry(but={run.state.token for run in self._open.values()})
                 await asyncio.sleep(WATCH_EVERY_S)
                 self._resources.collect_garbage()
-                for run in () if self._closing else self._open.values():
-                    run.tend()
+                for name in list(self._open):
+                    if not self._closing and (run := self._open.get(name)):
+                        run.tend()
+                        await asyncio.sleep(0)  # hundreds of runs at once would hold up a stop
 
         self._watch = asyncio.create_task(watch())
 
@@ -138,6 +147,7 @@ class Runs:
         if name not in self._open and request == rpc.GetStatus(name):
             sealed = await self._resources.compute(self._archive.sealed, self._existing(name))
             if sealed and not sealed.output_may_be_on:
+                require_own_name(self._path(name), sealed.run)
                 return sealed
         async with self._using(name):
             try:
@@ -271,23 +281,10 @@ class Runs:
         return sorted(ages, key=ages.__getitem__)
 
     async def _unopened(self, names: Iterable[str]) -> dict[str, Status]:
-        def survey(names: list[str]) -> dict[str, Status]:
-            register = self._resources.lab.register
-            left_on = {recovery.live_output(each).journal for each in register.left_on()}
-            found = {}
-            for name in names:
-                path = self._folder / f"{name}{SUFFIX}"
-                try:
-                    if not (sealed := self._archive.sealed(path)) and name in self._unavailable:
-                        raise self._unavailable[name].with_traceback(None)
-                    found[name] = status = sealed or archive.onlooker(path, register)
-                    require_own_name(path, status.run)
-                except (LimenError, OSError) as error:
-                    if path.exists() and name not in self._opening:
-                        found[name] = archive.unavailable(path, error, may_be_on=str(path) in left_on)
-            return found
-
-        return await self._resources.compute(survey, list(names))
+        """Of the runs that this process doesn't hold. One that is just being opened is left out."""
+        refused = {self._folder / f"{name}{SUFFIX}": self._unavailable.get(name) for name in names}
+        found = await self._resources.compute(self._archive.survey, refused, self._resources.lab.register)
+        return {name: status for name, status in found.items() if status.head or name not in self._opening}
 
     def _path(self, name: str) -> Path:
         if not re.match(rpc.RUN_ID_PATTERN, name):
