@@ -45,7 +45,7 @@ def intervals(scaled):
 def stopping(scaled):
     """The largest share of each tail at which a run that stops on width still covers 90%."""
     spec = spec_of(BINARY, 10.7, 0.5, stop={"width": 1})
-    for _ in _varied(estimate, "SEQUENTIAL", 2.5):
+    for _ in _varied(estimate, "SEQUENTIAL", 1.6):
         print(f"covers {summary(estimates(spec, 1000, scaled(200), seed=SEED)).coverage:.1%}")
 
 

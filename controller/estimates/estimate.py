@@ -16,9 +16,7 @@ from limen.controller.spec import Question
 
 ASIDE = 0.05  # with a smaller share of the levels on one side, the threshold rests on the curve's shape
 NEAREST = 0.4  # the share of the trials that then places it, if that shape is wrong
-SEQUENTIAL = (
-    0.4  # of each tail, for a run that may stop on width, since it tends to when luck has narrowed its interval
-)
+SEQUENTIAL = 0.6  # of each tail, if the run may stop on width: it tends to when luck has narrowed its interval
 
 UNTESTED = (
     "slope: these levels show no clear rise, so the answer rests on the slope or spread that the search was given. "
