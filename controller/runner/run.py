@@ -19,6 +19,7 @@ from limen.controller.runner.driving import Driving, halted
 from limen.controller.runner.phases import Control, Halt, Phase
 from limen.controller.runner.recorder import Decision, Recorder, nothing
 from limen.controller.runner.resources import Resources
+from limen.controller.spec import question_of
 from limen.controller.status import UNSAFE, Pending, Receipt, Status
 from limen.controller.threads import in_thread
 
@@ -95,6 +96,8 @@ class Run:
 
     async def handle(self, request: rpc.RunRequest[Any]) -> Status | Pending | Receipt | None:
         match request:
+            case rpc.GetStatus():
+                return await self.recorder.status(question_of(request.p, request.bound, request.confidence))
             case rpc.Ask():
                 return await self._ask(request)
             case rpc.Tell():

@@ -15,6 +15,7 @@ from limen.controller.ownership.guard import plain_text
 from limen.controller.ownership.recovery import live_output
 from limen.controller.ownership.register import Register
 from limen.controller.runner.recorder import require_own_name
+from limen.controller.spec import TARGET, Question
 from limen.controller.status import UNSAFE, Status
 
 
@@ -72,7 +73,7 @@ class Archive:
         return found
 
 
-def onlooker(path: Path, register: Register) -> Status:
+def onlooker(path: Path, register: Register, question: Question = TARGET) -> Status:
     """The status of any journal, even one that another process is writing. Nothing is written or sent."""
     reader = Reader(path)
     state = fold(reader)
@@ -82,7 +83,7 @@ def onlooker(path: Path, register: Register) -> Status:
         sealed = state.sealed
         state.apply(MadeSafe())
         state.sealed = sealed
-    return summariser(state, plain_text(path), reader.head.decode())()
+    return summariser(state, plain_text(path), reader.head.decode(), question)()
 
 
 def _unavailable(path: Path, cause: LimenError | OSError, *, may_be_on: bool) -> Status:

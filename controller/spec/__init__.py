@@ -2,13 +2,25 @@
 
 from limen.controller.spec.levels import Axis, Levels
 from limen.controller.spec.parsing import SpecSource, parse_spec, read_spec, track_specs
-from limen.controller.spec.sections import Schedule, Simulation, Spec, Stimulus, Stop, Target
+from limen.controller.spec.sections import (
+    TARGET,
+    Question,
+    Schedule,
+    Simulation,
+    Spec,
+    Stimulus,
+    Stop,
+    Target,
+    question_of,
+)
 from limen.controller.spec.tables import Positive, Table, convert, suggest
 
 __all__ = [
+    "TARGET",
     "Axis",
     "Levels",
     "Positive",
+    "Question",
     "Schedule",
     "Simulation",
     "Spec",
@@ -19,6 +31,7 @@ __all__ = [
     "Target",
     "convert",
     "parse_spec",
+    "question_of",
     "read_spec",
     "suggest",
     "track_specs",

@@ -1,0 +1,81 @@
+"""The model fitted to some trials, before any judgement of whether that is an answer. Levels are offsets."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from limen.controller.estimates.binary import Binary
+from limen.controller.estimates.posterior import ONE_SIGMA, Marginal, Posterior, settled
+from limen.controller.estimates.problem import Array, Trials
+from limen.controller.estimates.regression import Flanked, Regression, regression
+from limen.controller.estimates.responses import Response
+
+NODES, FEW_NODES = 768, 192  # for an answer, and for saying roughly where it is
+FEWEST_BATCHES = 4
+
+
+class Inference:
+    """`log_bayes_factor` is for a rising curve against a flat one."""
+
+    def __init__(self, response: Response, trials: Trials) -> None:
+        self.response, self.trials = response, trials
+        self.sides = Binary(response.sigmoid, response.dichotomised(trials))
+        self.log_bayes_factor = self._fit_values(response.regression) if response.regression else self._fit_binary()
+
+    def _fit_binary(self) -> float:
+        likelihood = self.sides
+        self._fit(likelihood, settled(likelihood, likelihood.start(), NODES))
+        if (dispersion := self._batch_dispersion()) > 1:
+            likelihood = Binary(self.response.sigmoid, self.trials, dispersion)
+            self._fit(likelihood, settled(likelihood, self.posterior.window, NODES))
+        return self.posterior.log_evidence - likelihood.log_flat
+
+    def _fit_values(self, kind: type[Regression]) -> float:
+        """The side of the target on which each response fell says where to look, and the values there say the rest."""
+        rough = settled(self.sides, self.sides.start(), FEW_NODES)
+        threshold, spread, *_ = rough.loss()
+        near = rough.window._replace(level=threshold)
+        line = regression(kind, self.response.p, self.trials, near, spread * self.response.sigmoid.scale)
+        flanked = Flanked(line, self.sides)
+        self._fit(line, settled(flanked, line.start(), NODES))
+        return max(self.posterior.log_evidence - flanked.log_flat, rough.log_evidence - self.sides.log_flat)
+
+    def _fit(self, likelihood: Binary | Regression, posterior: Posterior) -> None:
+        self.likelihood, self.posterior, self._shapes = likelihood, posterior, posterior.mass.sum(axis=1)
+        self.threshold = posterior.loss().threshold
+        self._log_spreads = Marginal(posterior.log_spreads)
+        self.spread = math.exp(self._log_spreads.quantiles(posterior.mass, ONE_SIGMA)[1])
+        self.distances = ((self.trials.x - self.threshold) / self.spread).clip(-1e9, 1e9)
+        self.residuals = likelihood.residuals(self.distances, self._shapes)
+
+    def _batch_dispersion(self) -> float:
+        """Specimens of one batch may be alike. Single responses can't show it."""
+        batches = self.trials.chosen(np.flatnonzero(self.trials.size > 1))
+        if batches.n < FEWEST_BATCHES:
+            return 1.0
+        chances = self.mean(batches.x)
+        errors = batches.y - batches.size * chances
+        return float(errors @ errors / (batches.size @ (chances * (1 - chances)))) * batches.n / (batches.n - 2)
+
+    def mean(self, t: Array) -> Array:
+        """The fitted curve: the mean response of a trial of size 1."""
+        return self.likelihood.mean((t - self.threshold) / self.spread, self._shapes)
+
+    def effective_size(self) -> float:
+        """The total size of trials at the threshold that would place it as well as these do."""
+        low, _, high = self.thresholds(ONE_SIGMA)
+        nearest, sizes = np.abs(self.distances).argmin(), self.trials.size
+        information = float(self.residuals.information[nearest] / sizes[nearest]) / self.likelihood.dispersion
+        size = self.spread**2 / (information * ((high - low) / 2) ** 2 + 1e-100)
+        return min(max(size, float(sizes.mean())), float(sizes.sum()))
+
+    def thresholds(self, shares: Array) -> list[float]:
+        """Quantiles of the threshold."""
+        return self.posterior.threshold_marginal.quantiles(self.posterior.mass, shares)
+
+    def spreads(self, shares: Array) -> list[float]:
+        """Quantiles of the spread. That of measurements is also as uncertain as their noise is."""
+        z, logs = special.ndtri(shares), self._log_spreads.quantiles(self.posterior.mass, shares)
+        departures = np.hypot(np.array(logs) - math.log(self.spread), z * self.likelihood.spread_error)
+        return [self.spread * math.exp(each) for each in np.sign(z) * departures]
