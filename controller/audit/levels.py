@@ -6,7 +6,7 @@ from collections import Counter
 from limen.controller import events
 from limen.controller.audit.versions import writer
 from limen.controller.errors import StateError
-from limen.controller.machine import schedule
+from limen.controller.machine import schedule, summary
 from limen.controller.machine.lane import Lane
 from limen.controller.machine.state import RunState
 
@@ -48,10 +48,13 @@ class LevelCheck:
         expected = self._expected(state, lane, intent)
         if intent.x == expected:
             return
-        if not (loose and intent.advised is not None and lane.track.problem.levels.nearest(intent.x) == intent.x):
+        # The model decides when a level is held down, so that belongs to the estimator's version.
+        held = state.estimator < summary.ESTIMATOR_VERSION and lane.track.stopped_responding()
+        allowed = lane.track.problem.levels.nearest(intent.x, () if loose else lane.previous) == intent.x
+        if not ((loose or held) and intent.advised is not None and allowed):
             raise StateError(f"step {intent.step} sent {intent.x}, but the advice and the limits give {expected}.")
         if not self._outdated[lane.name]:
-            self._skip(state, intent, "another way of applying the largest change")
+            self._skip(state, intent, "an earlier way of limiting a rule's advice")
 
     def _expected(self, state: RunState, lane: Lane, intent: events.Intent) -> float | None:
         if intent.advised is None:

@@ -15,16 +15,10 @@ Release = tuple[int, ...]
 
 FIRST_TO_WRITE: dict[int, Release] = {1: (0, 1, 0), 2: (0, 2, 0)}  # each format
 
-_FIRST_RULES = (
-    *("3pod", "adaptive-glm", "adaptive-logit", "adaptive-probit", "adaptive-robbins-monro", "auto", "biased-coin"),
-    *("bruceton", "canonical", "cloglog", "concave", "iterated-least-squares", "kesten", "langlie", "location"),
-    *("logit", "neyer", "poisson", "probit", "robbins-monro", "robbins-monro-joseph", "score", "up-down"),
-)
-
 # The estimator's version in each release, and that of each of limen's rules whose version is above 1.
 SHIPPED: dict[Release, tuple[int, dict[str, int]]] = {
     (0, 1, 0): (1, {}),
-    (0, 2, 0): (2, dict.fromkeys(_FIRST_RULES, 2)),
+    (0, 2, 0): (2, {"auto": 2}),
 }
 
 

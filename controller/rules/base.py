@@ -22,7 +22,7 @@ class Rule(ABC, Generic[SettingsT]):
 
     settings_type: type[SettingsT]  # its keys of [rule], in the user's units
     responses: ClassVar[tuple[str, ...]] = ("binary",)
-    version: ClassVar[int] = 2  # raise it when the same settings and trials would give another level
+    version: ClassVar[int] = 1  # raise it when the same settings and trials would give other advice
     probes: ClassVar[bool] = False  # whether it gives levels off the threshold until the curve is seen to rise
 
     def __init__(self, problem: Problem, settings: SettingsT) -> None:

@@ -90,6 +90,14 @@ def test_it_replays_exports_reports_and_goes_on_to_its_end(heir, same_release, j
         assert records(continued)[verdict.records]["type"] == "upgraded"
 
 
+def test_the_levels_of_a_rule_that_has_not_changed_are_still_recomputed(tmp_path):
+    forged = records(journal := ROOT / "tests/journals/logit.jsonl")
+    assert not replay(journal).not_recomputed
+    forged[5]["data"]["x"] += 0.5
+    (tmp_path / "forged.jsonl").write_text(rechained(forged))
+    assert "line 6" in replay(tmp_path / "forged.jsonl").message
+
+
 def test_every_format_rule_and_driver_has_one():
     states = [History(journal).state for journal in JOURNALS]
     rules = {lane.spec.rule["name"] for state in states for lane in state.lanes.values()}

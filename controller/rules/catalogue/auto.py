@@ -24,6 +24,7 @@ class Settings(Table, frozen=True, kw_only=True):
 
 class Auto(Rule[Settings]):
     settings_type = Settings
+    version = 2
     responses = ("binary", "count", "continuous")
     probes = True
 
