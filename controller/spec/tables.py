@@ -19,6 +19,15 @@ Count = Annotated[int, Meta(ge=1)]
 Seed = Annotated[int, Meta(ge=0, le=2**53)]
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 
+# The same curves go by other names, and the nearest spelling would be another curve.
+_SYNONYMS = {
+    "probit": "normal",
+    "gaussian": "normal",
+    "weibull": "gumbel-min",
+    "cloglog": "gumbel-min",
+    "loglog": "gumbel-max",
+}
+
 T = TypeVar("T")
 
 
@@ -37,6 +46,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not valid:
         return "None is allowed here."
     nearest = max(valid, key=lambda choice: difflib.SequenceMatcher(None, word[:100].lower(), choice).ratio())
+    if _SYNONYMS.get(word.lower()) in valid:
+        nearest = _SYNONYMS[word.lower()]
     return f"Did you mean '{nearest}'? Valid: {', '.join(valid)}."
 
 

@@ -107,3 +107,9 @@ def test_any_spec_is_taken_or_cleanly_refused(raw):
         assert str(refusal)
     else:
         assert header("r", parse_spec(first.spec), "").spec == first.spec, "a filled spec must fill to itself"
+
+
+@pytest.mark.parametrize(("given", "meant"), [("Weibull", "gumbel-min"), ("probit", "normal"), ("logit", "logistic")])
+def test_another_name_for_a_shape_leads_to_the_same_curve(given, meant):
+    with pytest.raises(SpecError, match=f"Did you mean '{meant}'"):
+        parse_spec({"target": {"p": 0.5, "shape": given}, "stimulus": {"min": 0, "max": 1}})

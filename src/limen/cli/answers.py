@@ -32,6 +32,8 @@ def track_lines(track: TrackStatus) -> Iterable[tuple[str, str, str]]:
         yield "spread", found.describe_spread(), ""
     for name, answer in found.answers.items():
         yield "answer", f"{name}: {answer.describe(track.unit)} at p = {answer.p:g}", "bold"
+        if answer.message and answer.message != found.message:
+            yield "", answer.message, ""
     yield ("method", found.method, "dim") if found.status == "ok" else ("", found.message, "")
     for warning in found.warnings:
         yield "warning", warning, "yellow"
