@@ -140,7 +140,7 @@ class Counts(Regression):
 
     def deviances(self) -> Array:
         halves: Array = special.kl_div(self._trials.y, np.maximum(self._information, 1e-300))
-        return 2 * halves.clip(0, 1e150)
+        return np.minimum(np.maximum(2 * halves, 0), 1e150)
 
     def __call__(self, thresholds: Array, spreads: Array) -> Array:
         t, y, size = self._trials.x, self._trials.y, self._trials.size
