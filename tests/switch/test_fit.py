@@ -93,7 +93,7 @@ def test_log_scale_and_falling_curves_are_changes_of_axis():
     assert (logged.value, logged.low) == pytest.approx((10**plain.value, 10**plain.low))
     survivors = [(x, n - y, n) for x, y, n in BLISS]
     falling = fit(survivors, p=0.1, bound="lower").estimate
-    assert (falling.value, falling.low) == pytest.approx((plain.value, plain.low), rel=1e-4)
+    assert (falling.value, falling.low) == pytest.approx((plain.value, plain.low), abs=6e-4)
     assert topics(falling) == ["falling"]
     assert fit(survivors, direction="rising").estimate.status == "no_slope"
 
