@@ -63,11 +63,11 @@ def refusal(problem: Problem, trials: Trials, fit: Inference, *, probed: bool) -
     return Estimate(status="no_slope", message=message)
 
 
-def after_silence(problem: Problem, trials: Trials, sound: int, earlier: Estimate) -> Estimate:
+def after_silence(problem: Problem, trials: Trials, sound: int, earlier: Estimate, symptom: str) -> Estimate:
     """The estimate of a run that stopped responding, from that of its first `sound` trials."""
     warning = (
-        f"stopped_responding: the last {trials.n - sound} responses all fell on one side, at levels where the earlier "
-        "ones did not. Check the sensor and the specimen. If both are sound, the threshold has moved."
+        f"stopped_responding: the last {trials.n - sound} responses {symptom}, unlike the earlier ones at "
+        "such levels. Check the sensor and the specimen. If both are sound, the threshold has moved."
     )
     if earlier.value is not None and sound >= PATIENCE:
         return replace(earlier, warnings=[f"{warning} The answer is from the trials before.", *earlier.warnings])

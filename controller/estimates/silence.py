@@ -20,6 +20,8 @@ class Silence:
     Like a rule, it is a function of the trials alone. It fits the model only for a streak that is long or has climbed.
     """
 
+    symptom = "all fell on one side"
+
     def __init__(self, problem: Problem, way: int) -> None:
         self._problem, self.way, self._response = problem, way, response_of(problem.target)
         chance = self._response.sigmoid.chance
@@ -38,8 +40,15 @@ class Silence:
             return False
         bar = math.log((start + 10) / ALARM)
         climbed = self._farthest - self.way * trials.row(start - 1)[0] > self._problem.spread
-        if not climbed and (trials.n - first) * self._surprise < bar / 2:
+        if not climbed and self._evidence_on_target(trials.n - first) < bar / 2:
             return False
+        return self._is_unlikely(trials, first, bar)
+
+    def _evidence_on_target(self, count: int) -> float:
+        return count * self._surprise
+
+    def _is_unlikely(self, trials: Trials, first: int, bar: float) -> bool:
+        """A streak that is unlikely stays so as it grows."""
         known_first, known_n, known = self._verdict
         if known_first != first or not (known or known_n == trials.n):
             self._verdict = first, trials.n, -self._log_chance(trials, first) > bar
@@ -77,3 +86,39 @@ class Silence:
     def _likelihood(self, trials: Trials) -> Binary:
         hits, sizes = self._response.hits(trials.y, trials.size)
         return Binary(self._response.sigmoid, Trials.of(self._problem.offsets(trials.x), hits, sizes))
+
+
+class Guessing(Silence):
+    """The latest stretch of a forced choice in which the hits are no more than guesses would give.
+
+    It begins where Page's CUSUM was last at 0. A rule that meets guesses climbs, so the CUSUM weighs the guess rate
+    against the chance halfway from p to the top of the curve.
+    """
+
+    symptom = "were no better than guesses"
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem, 1)
+        self._rate, sound = problem.target.guess_rate, (problem.target.p + 1 - problem.target.lapse_rate) / 2
+        self._hit, self._miss = math.log(self._rate / sound), math.log((1 - self._rate) / (1 - sound))
+        self._cusum = 0.0
+
+    def _catch_up(self, trials: Trials) -> None:
+        for index in range(self._seen, trials.n):
+            x, y, size = trials.row(index)
+            self._cusum += y * self._hit + (size - y) * self._miss
+            self._farthest = max(self._farthest, x)
+            if self._cusum <= 0:
+                self.start, self._cusum, self._farthest = index + 1, 0.0, -math.inf
+        self._seen = trials.n
+
+    def _evidence_on_target(self, count: int) -> float:
+        return self._cusum
+
+    def _is_unlikely(self, trials: Trials, first: int, bar: float) -> bool:
+        """Beside guessing, by the Bayes factor."""
+        if self._verdict[:2] != (first, trials.n):
+            hits, size = float(trials.y[first:].sum()), float(trials.size[first:].sum())
+            guessed = hits * math.log(self._rate) + (size - hits) * math.log1p(-self._rate)
+            self._verdict = first, trials.n, guessed - self._log_chance(trials, first) > bar
+        return self._verdict[2]

@@ -9,7 +9,7 @@ from limen.controller.errors import InputError, SpecError
 from limen.controller.estimates.estimate import estimate
 from limen.controller.estimates.problem import Problem, Trials
 from limen.controller.estimates.refusals import after_silence
-from limen.controller.estimates.silence import Silence
+from limen.controller.estimates.silence import Guessing, Silence
 from limen.controller.results import Estimate
 from limen.controller.rules import make_rule
 from limen.controller.rules.registry import DEFAULT_RULE
@@ -34,6 +34,8 @@ class Track:
         self._ending = Ending(self.problem, spec.stop, probed=self.rule.probes)
         # On a falling curve, it is a response stuck high that would drive the stimulus up.
         self._silences = [Silence(self.problem, way) for way in ((1,) if self._axis.sign > 0 else (1, -1))]
+        if spec.target.guess_rate:
+            self._silences.append(Guessing(self.problem))
         for answer in spec.answers:
             if answer.p is not None and (cause := spec.target.never_reaches(answer.p)):
                 raise SpecError(f"answers: in '{answer.name}', {cause}")
@@ -98,14 +100,14 @@ class Track:
         if question.p is not None and (cause := self.spec.target.never_reaches(question.p)):
             raise InputError(cause)
         trials, everything = self.sound_trials(), self.trials.first(self.trials.n)
-        silent = trials.n < everything.n
+        silent = self._silence()
         root, customary = (None, {}) if silent else (self.rule.root(self.trials), self.rule.customary(self.trials))
 
         def answer(question: Question) -> Estimate:
             targeted = question.p in (None, self.spec.target.p)
             found = estimate(self.problem, trials, question, root if targeted else None, probed=self.rule.probes)
             if silent:
-                return after_silence(self.problem, everything, trials.n, found)
+                return after_silence(self.problem, everything, trials.n, found, silent.symptom)
             return replace(found, customary=customary) if targeted and found.value is not None else found
 
         return lambda: replace(answer(question), answers={each.name: answer(each) for each in self.spec.answers})

@@ -71,6 +71,16 @@ def test_a_run_that_stops_responding_is_noticed_and_stops_rising(target, rule, d
     assert sorted(delays)[-2] <= 12
 
 
+def test_a_forced_choice_that_turns_to_guessing_is_noticed_without_a_streak():
+    spec = spec_of("two-choice", LIMITS)
+    for seed in range(5):
+        sound = run(spec, 100, seed)[1]
+        rows = sound + [(14, trial % 2) for trial in range(41)]
+        found = told(spec, rows).estimate()
+        assert not any(alarms(spec, sound))
+        assert "no better than guesses" in found.warnings[0] and abs(found.value - 10) < 1.5
+
+
 def test_a_dead_sensor_at_a_near_limit_is_not_taken_for_a_threshold_beyond_it():
     spec = spec_of("binary", LIMITS | {"max": 12})
     for seed in range(10):
