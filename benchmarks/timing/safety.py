@@ -75,7 +75,7 @@ def _guardian(folder):
         times = []
         for round_ in range(rounds):
             with LineMock() as mock, daemon(folder / f"{number}-{round_}") as client:
-                client.start(SPEC | {"device": mock.device(gap_s=1e6), "stop": {"trials": 2}})
+                client.start(SPEC | {"device": mock.device(gap_s=0.5), "stop": {"trials": 1000}})
                 _until(lambda: mock.is_on)
                 client.process.send_signal(number)
                 times.append(seconds(lambda: _until(lambda: not mock.is_on)))
