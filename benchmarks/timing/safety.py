@@ -38,7 +38,8 @@ def _heavy_requests():
             "tracks": [{"name": f"t{number}"} for number in range(100)],
         },
         "1,000 tracks of 40 earlier trials": {"tracks": [{"name": f"t{k}", "initial": _rows(40)} for k in range(1000)]},
-        "5 tracks of 100,000 earlier trials": {
+        "100,000 earlier trials": {"initial": _rows(10**5)},
+        "5 tracks of 100,000 earlier trials, refused": {
             "tracks": [{"name": f"t{k}", "initial": _rows(10**5)} for k in range(5)]
         },
         "4 MiB of trials, refused": {"initial": _rows(550_000)},

@@ -9,7 +9,7 @@ from limen.controller.errors import SpecError
 from limen.controller.spec import Spec, Table, convert, parse_spec, read_spec, suggest, track_specs
 from limen.controller.spec.device import AnyDevice, Driven, Simulated
 from limen.controller.spec.parsing import check_narrower
-from limen.controller.spec.sections import Stimulus
+from limen.controller.spec.sections import MAX_INITIAL_TRIALS, Stimulus
 
 _LENGTHENABLE = ("gap_s", "jitter_s")
 
@@ -42,6 +42,18 @@ class _Instrument:
         return replace(device, gap_s=self.device.gap_s, jitter_s=self.device.jitter_s) == self.device
 
 
+def _check_initial_trials(given: dict[str, Any]) -> None:
+    """Before parsing, since one library call on more rows than this holds up every other run's keep-alive."""
+    tracks = given.get("tracks")
+    tables = [given, *tracks] if isinstance(tracks, list) else [given]
+    rows = [table.get("initial") for table in tables if isinstance(table, dict)]
+    if (count := sum(len(each) for each in rows if isinstance(each, list))) > MAX_INITIAL_TRIALS:
+        raise SpecError(
+            f"initial: a run may have {MAX_INITIAL_TRIALS} earlier trials over all its tracks, and this has {count}. "
+            "Give one row for each level, as [x, y, size]."
+        )
+
+
 class Instruments:
     """With no file, any instrument may be described in a spec."""
 
@@ -50,6 +62,7 @@ class Instruments:
 
     def admit(self, given: dict[str, Any]) -> Spec:
         """The spec, parsed and checked against the named instruments."""
+        _check_initial_trials(given)
         spec = parse_spec(self._expand(given))
         if isinstance(spec.device, Driven):
             spec.device.check_for_driving()
